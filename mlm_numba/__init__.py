@@ -1,0 +1,1 @@
+"""The Minimal Learning Machine, compiled."""
