@@ -1,0 +1,61 @@
+"""Array types, and the checks that every entry point shares."""
+
+import secrets
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.intp]
+Bools = NDArray[np.bool_]
+Seed = int | np.random.Generator | np.random.RandomState | None
+
+
+def as_matrix(values: ArrayLike, name: str, shape: str) -> NDArray[Any]:
+    """A 2-D array of real numbers, not copied if it is one already."""
+    try:
+        array = np.asarray(values)
+        if array.dtype.kind not in "fiubc":
+            array = array.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be a table of numbers: {error}") from None
+    if array.dtype.kind == "c":
+        raise ValueError(f"{name} must be real, not complex.")
+    if array.ndim != 2:
+        raise ValueError(f"{name} must be 2-D with shape {shape}, got shape {array.shape}.")
+    return array
+
+
+def floats(values: ArrayLike) -> Floats:
+    """The layout that kernels are compiled for."""
+    return np.ascontiguousarray(values, dtype=np.float64)
+
+
+def read_only(values: ArrayLike) -> Floats:
+    """A view to hand to parts, which must not write into the caller's data or the model's."""
+    view = floats(values).view()
+    view.flags.writeable = False
+    return view
+
+
+def check_count(value: Any, name: str, least: int = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | Integral) or int(value) < least:
+        raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}.")
+    return int(value)
+
+
+def check_non_negative(value: Any, name: str) -> float:
+    if not isinstance(value, float | Real) or not 0 <= float(value) < np.inf:
+        raise ValueError(f"{name} must be a finite number of at least 0, got {value!r}.")
+    return float(value)
+
+
+def draw_seed(random_state: Seed) -> int:
+    """One integer, from which every block of work derives a generator of its own."""
+    if random_state is None:
+        return secrets.randbits(63)
+    if isinstance(random_state, np.random.Generator | np.random.RandomState):
+        return int.from_bytes(random_state.bytes(7))
+    return check_count(random_state, "random_state", least=0)

@@ -1,0 +1,1 @@
+"""Missing values: a Gaussian mixture, and what is built on its conditional moments."""

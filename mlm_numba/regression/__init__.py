@@ -1,0 +1,1 @@
+"""The first stage: from inputs to predicted output distances."""

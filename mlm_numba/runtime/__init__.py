@@ -1,0 +1,1 @@
+"""How the work is run: compilation, threads, BLAS, memory and stage timing."""

@@ -1,0 +1,80 @@
+"""In-place BLAS and LAPACK on row-major blocks.
+
+These are SciPy's routines, called through their C pointers: its Python wrappers hold the GIL
+and copy any block that is part of a larger matrix. Fortran sees each block transposed, which is
+why a lower triangle is called "U" below.
+"""
+
+import ctypes
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numba.extending import get_cython_function_address
+
+from mlm_numba.arrays import Floats
+from mlm_numba.runtime.threads import blocks
+
+PANEL = 384  # columns factorised at a time; Ctrl-C is heard between panels
+
+
+@cache
+def _routine(library: str, name: str) -> Any:
+    address = get_cython_function_address(f"scipy.linalg.cython_{library}", name)
+    return ctypes.CFUNCTYPE(None)(address)
+
+
+def _call(library: str, name: str, *arguments: Any) -> None:
+    """Pass everything by reference, and each matrix with its leading dimension."""
+    pointers: list[Any] = []
+    for argument in arguments:
+        if isinstance(argument, np.ndarray):
+            if argument.dtype != np.float64 or (argument.shape[1] > 1 and argument.strides[1] != 8):
+                raise TypeError("BLAS blocks must be float64 with contiguous rows.")
+            leading = max(argument.strides[0] // 8, argument.shape[1], 1)
+            pointers += [ctypes.c_void_p(argument.ctypes.data), ctypes.byref(ctypes.c_int(leading))]
+        elif isinstance(argument, int | float):
+            number = ctypes.c_int(argument) if isinstance(argument, int) else ctypes.c_double(argument)
+            pointers.append(ctypes.byref(number))
+        else:
+            pointers.append(argument)
+    _routine(library, name)(*pointers)
+
+
+def add_product(out: Floats, a: Floats, b: Floats) -> None:
+    """out += aᵀ b"""
+    m, n = out.shape
+    _call("blas", "dgemm", b"N", b"T", n, m, len(a), 1.0, b, a, 1.0, out)
+
+
+def add_gram(out: Floats, a: Floats) -> None:
+    """out += aᵀ a, in the lower triangle."""
+    _call("blas", "dsyrk", b"U", b"N", len(out), len(a), 1.0, a, 1.0, out)
+
+
+def cholesky(matrix: Floats) -> bool:
+    """Overwrite the lower triangle with its Cholesky factor. False if it has none."""
+    info = ctypes.c_int()
+    for panel in blocks(len(matrix), PANEL):
+        rest = slice(panel.stop, None)
+        corner, below = matrix[panel, panel], matrix[rest, panel]
+        _call("lapack", "dpotrf", b"U", len(corner), corner, ctypes.byref(info))
+        if info.value:
+            return False
+        n, width = below.shape
+        if n:
+            _call("blas", "dtrsm", b"L", b"U", b"T", b"N", width, n, 1.0, corner, below)
+            _call("blas", "dsyrk", b"U", b"T", n, width, -1.0, below, 1.0, matrix[rest, rest])
+    return True
+
+
+def cholesky_solve(factor: Floats, columns: Floats) -> Floats:
+    """Overwrite `columns` (K, n) with (factor factorᵀ)⁻¹ columns, and return it."""
+    size, n = columns.shape
+    if n == 1:  # trsm would repack the whole triangle for one vector
+        for transpose in (b"T", b"N"):
+            _call("blas", "dtrsv", b"U", transpose, b"N", size, factor, columns)
+    else:
+        for transpose in (b"N", b"T"):
+            _call("blas", "dtrsm", b"R", b"U", transpose, b"N", n, size, 1.0, factor, columns)
+    return columns

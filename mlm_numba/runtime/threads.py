@@ -1,0 +1,104 @@
+"""Blocks of rows, and threads to run them on."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+Block = TypeVar("Block")
+Outcome = TypeVar("Outcome")
+
+
+def blocks(n_rows: int, most: int) -> list[slice]:
+    """Split range(n_rows) evenly into the fewest slices of at most `most` rows."""
+    count = -(-n_rows // max(most, 1))
+    return [slice(i * n_rows // count, (i + 1) * n_rows // count) for i in range(count)]
+
+
+@cache
+def _cores() -> int:
+    # joblib's and Dask's workers announce their share of the machine in this variable.
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    return min(joblib.cpu_count(), int(share)) if share.isdigit() else joblib.cpu_count()
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """Read `n_jobs` as scikit-learn does: None is 1, -1 all cores, -2 all but one."""
+    if n_jobs is None:
+        return 1
+    if not isinstance(n_jobs, int | Integral) or n_jobs == 0:
+        raise ValueError(f"n_jobs must be a non-zero integer or None, got {n_jobs!r}.")
+    return int(n_jobs) if n_jobs > 0 else max(_cores() + 1 + int(n_jobs), 1)
+
+
+def map_blocks(
+    work: Callable[[Block], Outcome], parts: Sequence[Block], n_threads: int
+) -> list[Outcome]:
+    """Apply `work` to each part. An error or Ctrl-C cancels the parts that have not started."""
+    if n_threads == 1 or len(parts) <= 1:
+        with blas_threads(n_threads):
+            return [work(part) for part in parts]
+    # A pool per call survives fork, which a global pool and Numba's prange do not.
+    with blas_threads(1), ThreadPoolExecutor(min(n_threads, len(parts))) as pool:
+        return list(pool.map(work, parts))
+
+
+class _BlasLimits:
+    """BLAS's thread count is global: the lowest open request holds, and the last restores it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.requests: list[int] = []
+        self.original: list[tuple[Any, int]] = []
+
+    def open(self, count: int) -> None:
+        with self.lock:
+            if not self.requests:
+                self.original = [(blas, blas.get_num_threads()) for blas in _blas_libraries()]
+            self.requests.append(count)
+            self.apply()
+
+    def close(self, count: int) -> None:
+        with self.lock:
+            self.requests.remove(count)
+            self.apply()
+
+    def apply(self) -> None:
+        for blas, original in self.original:
+            blas.set_num_threads(min([original, *self.requests]))
+
+    def forget_other_threads(self) -> None:
+        self.lock = threading.Lock()
+        if self.requests:
+            self.requests.clear()
+            self.apply()
+
+
+_limits = _BlasLimits()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_limits.forget_other_threads)
+
+
+@cache
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
+
+
+@contextmanager
+def blas_threads(most: int) -> Iterator[None]:
+    """Let BLAS use at most so many threads: its spinning ones would starve a pool of ours."""
+    if most >= _cores() and most > 1:
+        yield
+        return
+    _limits.open(most)
+    try:
+        yield
+    finally:
+        _limits.close(most)

@@ -1,0 +1,1 @@
+"""The second stage: from references and predicted distances to an answer."""

@@ -1,0 +1,196 @@
+"""The iteration loop, the stopping rule and the trace, once for all iterative solvers."""
+
+from functools import lru_cache
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.core.errors import NumbaError
+from numba.typed import List
+
+from mlm_numba.arrays import Bools, Floats, Ints
+from mlm_numba.registry import Part
+from mlm_numba.runtime import memory
+from mlm_numba.runtime.jit import JIT_ENABLED, kernel
+from mlm_numba.solving import status
+from mlm_numba.solving.reduced import ROUNDING, Problem
+from mlm_numba.solving.steps import Point, dot, shifted_step
+
+LOG_FIELDS = ("query", "iteration", "grad_norm", "step_norm", "damping", "accepted")  # then z
+N_FIELDS = len(LOG_FIELDS)
+TRACE_REMEDY = "Trace fewer points, as in trace=range(1000), or lower max_iter."
+
+_VECTOR = types.float64[::1]
+_POINT = types.NamedTuple([_VECTOR, _VECTOR, types.float64, _VECTOR, types.intp, _VECTOR], Point)
+_STEP = types.Tuple([types.float64, types.boolean])(_POINT, _VECTOR)
+_STEP_POINTER = types.FunctionType(_STEP)
+_NO_LOG = np.empty((0, N_FIELDS))
+
+
+def iterate(
+    solver: Part,
+    problem: Problem,
+    z: Floats,
+    tol: float,
+    max_iter: int,
+    n_iter: Ints,
+    codes: np.ndarray,
+    traced: Bools,
+) -> Floats:
+    """Advance each row of z from its start to its answer; fill n_iter and codes.
+
+    `traced` marks the queries to log, or is empty. Returns a row of LOG_FIELDS per iterate.
+    """
+    step = compiled_step(solver)
+    n_traced = np.count_nonzero(traced) if len(traced) else 0
+    log = np.empty((8 * n_traced, N_FIELDS + z.shape[1])) if n_traced else _NO_LOG
+    done = n_logged = 0
+    while True:
+        try:
+            done, n_logged = _iterate(
+                step, problem.frame.eigenvalues, problem.c, problem.b, z, tol, max_iter,
+                n_iter, codes, traced, log, done, n_logged,
+            )  # fmt: skip
+        except Exception as error:
+            raise solver.broken(f"raised {type(error).__name__}: {error}") from error
+        if done == len(z):
+            return log[:n_logged].copy() if n_traced else log
+        memory.require(4 * log.size, "The trace", TRACE_REMEDY)
+        log = np.concatenate([log, np.empty_like(log)])
+
+
+@lru_cache(maxsize=64)
+def compiled_step(solver: Part) -> Any:
+    """The step as a function pointer, so that a new one does not recompile the driver.
+
+    It travels in a typed list, which Numba unpacks in 1 µs; a bare function takes 50.
+    """
+    step = solver.function
+    if solver.defaults or not solver.builtin:
+        step = _bind_options(solver)
+    if not JIT_ENABLED:
+        return [step]
+    try:
+        step.compile(_STEP)
+    except (NumbaError, TypeError) as error:
+        raise solver.not_compiled(error) from error
+    return _as_list.compile((_STEP_POINTER,))(step)
+
+
+def _bind_options(solver: Part) -> Any:
+    # A new dispatcher: never a stale cache, and a wrong index is an error, not a crash.
+    compile_ = numba.njit(nogil=True, error_model="numpy", boundscheck=True)
+    step = compile_(solver.source)
+    values = tuple((solver.defaults | solver.options).values())
+    return compile_(lambda point, s: step(point, s, *values)) if values else step
+
+
+@kernel
+def _as_list(step: Any) -> Any:
+    steps = List.empty_list(_STEP_POINTER)
+    steps.append(step)
+    return steps
+
+
+@kernel
+def _iterate(
+    steps: Any,
+    shared_eigenvalues: Floats,
+    c: Floats,
+    b: Floats,
+    answers: Floats,
+    tol: float,
+    max_iter: int,
+    n_iter: Ints,
+    codes: np.ndarray,
+    traced: Bools,
+    log: Floats,
+    first: int,
+    n_logged: int,
+) -> tuple[int, int]:
+    """Solve from query `first` on. Returns early, to be resumed, when the log is full."""
+    step = steps[0]
+    size = answers.shape[1]
+    z, g, s, scratch = np.empty(size), np.empty(size), np.zeros(size), np.empty(4 * size + 8)
+    eigenvalues = shared_eigenvalues.copy()  # threads would fight over its reference count
+    radius = 1.0 if eigenvalues[-1] > 0 else 0.0
+    for q in range(first, len(answers)):
+        for i in range(size):
+            z[i] = answers[q, i]
+        for i in range(len(scratch)):
+            scratch[i] = 0.0
+        tracing, row = len(traced) > 0 and traced[q], n_logged
+        iteration, step_norm, damping, accepted = 0, np.nan, np.nan, True
+        while True:
+            norm = dot(z, z)
+            mu, scale = norm + c[q], np.sqrt(norm) + radius
+            for i in range(size):
+                g[i] = (mu + 2 * eigenvalues[i]) * z[i] - b[q, i]
+            point = Point(z, g, mu, eigenvalues, iteration, scratch)
+            if tracing:
+                if row == len(log):
+                    return q, n_logged
+                log[row, 0], log[row, 1], log[row, 2] = q, iteration, np.sqrt(dot(g, g))
+                log[row, 3], log[row, 4], log[row, 5] = step_norm, damping, accepted
+                for i in range(size):
+                    log[row, N_FIELDS + i] = z[i]
+                row += 1
+
+            if not np.isfinite(mu * mu):
+                code = status.NON_FINITE
+                break
+            if step_norm <= tol * scale:
+                code = judge(point, scale, tol, s)
+                break
+            if iteration == max_iter:
+                code = status.MAX_ITER
+                break
+            damping, accepted = step(point, s)
+            step_norm = np.sqrt(dot(s, s))
+            if not np.isfinite(step_norm):
+                at_minimum = judge(point, scale, tol, s) == status.CONVERGED
+                code = status.CONVERGED if at_minimum else status.SINGULAR
+                for i in range(size):
+                    s[i] = 0.0
+                break
+            if accepted:
+                for i in range(size):
+                    z[i] += s[i]
+            iteration += 1
+        for i in range(size):
+            answers[q, i] = z[i]
+        n_iter[q], codes[q], n_logged = iteration, code, row
+    return len(answers), n_logged
+
+
+@kernel
+def judge(point: Point, scale: float, tol: float, s: Floats) -> int:
+    """A short step proves nothing, so ask what Newton's method would do from here.
+
+    The slack is the error in the curvature from not standing exactly on the stationary point.
+    Without it a continuum of minima, whose Hessian is singular, could pass for a saddle.
+    """
+    slope = np.sqrt(dot(point.gradient, point.gradient))
+    if scale == 0:  # on top of references that all coincide
+        return status.CONVERGED if point.mu >= 0 else status.SADDLE
+    slack = 4 * slope / scale + ROUNDING * (scale * scale + abs(point.mu))
+    curves_up = shifted_step(point, point.mu + slack, s)
+    if not dot(s, s) <= min(max(tol, ROUNDING), 1e-2) * scale * scale:
+        return status.NOT_STATIONARY
+    return status.CONVERGED if curves_up else status.SADDLE
+
+
+@kernel
+def judge_answers(eigenvalues: Floats, c: Floats, b: Floats, z: Floats, tol: float) -> np.ndarray:
+    """The status of answers that were found without the driver."""
+    codes = np.empty(len(z), np.int8)
+    g, s = np.empty(z.shape[1]), np.zeros(z.shape[1])
+    radius = 1.0 if eigenvalues[-1] > 0 else 0.0
+    for q in range(len(z)):
+        norm = dot(z[q], z[q])
+        for i in range(len(g)):
+            g[i] = (norm + c[q] + 2 * eigenvalues[i]) * z[q, i] - b[q, i]
+        point = Point(z[q], g, norm + c[q], eigenvalues, 0, s)
+        codes[q] = judge(point, np.sqrt(norm) + radius, tol, s)
+    return codes

@@ -1,0 +1,126 @@
+"""Many queries against one set of references."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mlm_numba.arrays import Floats, Seed, as_matrix, draw_seed
+from mlm_numba.registry import Spec
+from mlm_numba.runtime import memory
+from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
+from mlm_numba.solving import status
+from mlm_numba.solving.block import solve_block
+from mlm_numba.solving.driver import TRACE_REMEDY
+from mlm_numba.solving.method import Method, Starts, choose_method
+from mlm_numba.solving.reduced import Frame, Problem, make_frame
+from mlm_numba.solving.results import Result
+from mlm_numba.solving.traces import UNTRACED, Trace, Traced, join_blocks, traced_mask, wants_trace
+
+
+def multilaterate(
+    references: ArrayLike,
+    distances: ArrayLike,
+    solver: Spec = "auto",
+    initializer: Starts = None,
+    tol: float = 1e-4,
+    max_iter: int = 400,
+    trace: Traced = False,
+    *,
+    n_jobs: int | None = -1,
+    random_state: Seed = None,
+) -> Result:
+    """For each row δ of `distances`, minimise J(y) = Σ_k (‖y − t_k‖² − δ_k²)².
+
+    Parameters
+    ----------
+    references : (K, L), the points t_k. Answers may leave their affine span.
+    distances : (n, K), not squared. A row with a NaN gets the status "non_finite".
+    solver : a name or a solver. "auto" is "exact", or "damped_newton" once an initialiser or a
+        trace is asked for.
+    initializer : a name, a function or a list of them, of which the lowest J starts. The default
+        is "t_mean".
+    tol : stop after a step shorter than tol · (‖y − t̄‖ + the references' RMS radius).
+    max_iter : the most steps per point.
+    trace : True, or the points to trace, as numbers or a mask.
+    n_jobs : threads; -1 is all cores.
+    random_state : seeds the initialisers. The draws do not depend on `n_jobs`.
+    """
+    references = as_matrix(references, "references", "(K, L)")
+    if not references.size:
+        raise ValueError(f"references is empty: its shape is {references.shape}.")
+    method = choose_method(solver, initializer, tol, max_iter, wants_trace(trace), "exact")
+    frame = make_frame(references)
+    return solve_distances(frame, distances, method, trace, n_jobs, draw_seed(random_state))
+
+
+def solve_distances(
+    frame: Frame, distances: ArrayLike, method: Method, trace: Traced, n_jobs: int | None, seed: int
+) -> Result:
+    """Check a matrix of distances, and solve its rows."""
+    matrix = as_matrix(distances, "distances", "(n, K)")
+    n_references, n_targets = frame.references.shape
+    if matrix.shape[1] != n_references:
+        raise ValueError(
+            f"distances has {matrix.shape[1]} columns, but there are {n_references} references."
+        )
+    if method.per_target and n_targets > 1:
+        raise ValueError(f"cubic solves for one target, not {n_targets}: use solver='exact'.")
+    # About 1 ms of work, so that a smaller job stays on one thread.
+    height = max(2**20 // (n_references + 16 * n_targets + 100), 16)
+    result = solve_rows(frame, matrix.__getitem__, len(matrix), height, method, trace, n_jobs, seed)
+    if len(matrix) and result.codes.max() == status.NON_FINITE:
+        failed = np.flatnonzero(result.codes == status.NON_FINITE)
+        for row in failed:
+            if np.isinf(matrix[row]).any():
+                raise ValueError(f"distances must be finite, but row {row} holds infinity.")
+        warnings.warn(
+            f"{len(failed)} of {len(matrix)} answers are NaN, the first in row {failed[0]}: "
+            f"{status.MEANINGS['non_finite']}.",
+            RuntimeWarning,
+            stacklevel=3,
+        )
+    return result
+
+
+def solve_rows(
+    frame: Frame,
+    distances_of: Callable[[slice], Floats],
+    n: int,
+    height: int,
+    method: Method,
+    trace: Traced,
+    n_jobs: int | None,
+    seed: int,
+) -> Result:
+    """Solve n queries in blocks of `height`, asking for each block's distances in turn."""
+    tracing, n_targets = wants_trace(trace), len(frame.centre)
+    traced = traced_mask(trace, n, n_targets) if tracing else UNTRACED
+    result = Result.empty(n, n_targets, method)
+    logged: list[int] = []
+
+    def work(rows: slice) -> tuple[Problem, Floats] | None:
+        block_seed = (seed, rows.start)
+        problem, log = solve_block(
+            frame, distances_of(rows), method, block_seed, traced[rows], result, rows
+        )
+        if not tracing or log is None:
+            return None
+        logged.append(log.size)
+        memory.require(sum(logged), "The trace", TRACE_REMEDY)
+        return problem.select(traced[rows]), log
+
+    pieces = list(filter(None, map_blocks(work, blocks(n, height), thread_count(n_jobs))))
+    if pieces:
+        problem, log = join_blocks(pieces)
+        points = np.flatnonzero(traced)
+        result.trace = Trace(points, problem, log, method.solver, method.tol, method.max_iter)
+    _refuse_broken_step(method, result)
+    return result
+
+
+def _refuse_broken_step(method: Method, result: Result) -> None:
+    """One point's failed step is a status. A user's step that fails on all is a mistake."""
+    if not method.solver.builtin and len(result.codes) and (result.codes == status.SINGULAR).all():
+        raise method.solver.broken("gave a step of NaN or infinity at every point")

@@ -1,0 +1,177 @@
+"""The reduced problem, on which an iteration costs O(L) whatever K is.
+
+Centre the references, divide them by their root-mean-square radius and rotate them to the
+eigenbasis of their covariance. Call them u_k, the eigenvalues λ and the unknown z. With
+c_k = ‖u_k‖² − δ_k², c = mean c_k and b = mean u_k c_k,
+
+    J / K = (‖z‖² + c)² + 4 Σ λ_i z_i² − 4 b·z + var(c_k).
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg.lapack import dsyevd
+
+from mlm_numba.arrays import Floats, Ints, floats, read_only
+from mlm_numba.runtime.jit import kernel, vector_kernel
+
+FLAT = 1e-12  # an eigenvalue below this share of the variance spans nothing
+ROUNDING = 1e-12  # what counts as zero among numbers of order one
+TILE = 32_768  # distances squared at a time, so that their product with u is fed from cache
+
+
+class Frame(NamedTuple):
+    """The references in reduced coordinates: y = centre + unit · axes z."""
+
+    references: Floats  # (K, L), as given
+    centre: Floats
+    unit: float
+    axes: Floats  # (L, R), orthonormal columns; R < L when confined to the references' span
+    eigenvalues: Floats  # (R,), ascending; they sum to 1 unless all references coincide
+    u: Floats  # (K, R)
+    norms: Floats  # ‖u_k‖²
+
+    def to_reduced(self, y: Floats) -> Floats:
+        return (y - self.centre) @ self.axes / self.unit
+
+    def from_reduced(self, z: Floats) -> Floats:
+        return self.centre + self.unit * (z @ self.axes.T)
+
+    @property
+    def cost_unit(self) -> float:
+        """The J that a reduced cost of 1 stands for."""
+        square = self.unit * self.unit
+        return len(self.references) * square * square
+
+
+class Problem(NamedTuple):
+    """A block of queries, reduced."""
+
+    frame: Frame
+    c: Floats  # (n,)
+    b: Floats  # (n, R)
+    variance: Floats  # (n,), of c_k
+
+    def select(self, queries: np.ndarray | slice) -> "Problem":
+        return Problem(self.frame, self.c[queries], self.b[queries], self.variance[queries])
+
+
+class Minimum(NamedTuple):
+    """What a solver may return in place of answers when it vouches for their being minima."""
+
+    z: Floats  # (n, R), in reduced coordinates
+    n_iter: Ints
+
+
+def make_frame(references: Floats, within_span: bool = False) -> Frame:
+    """`within_span` confines answers to the references' affine span."""
+    references = read_only(references)
+    centre, unit, u = _normalise(references)
+    if not np.isfinite(unit):
+        raise ValueError("references must be finite, but they hold NaN or infinity.")
+    axes = floats(dsyevd(u.T @ u)[1])
+    u = u @ axes
+    eigenvalues, norms = _second_moments(u)
+    if within_span and eigenvalues[0] <= FLAT:
+        # A single point keeps one axis of zero length, so that no array is empty.
+        first = min(np.count_nonzero(eigenvalues <= FLAT), len(eigenvalues) - 1)
+        axes = axes[:, first:] * (eigenvalues[-1] > 0)
+        u, eigenvalues = floats(u[:, first:]), eigenvalues[first:]
+    return Frame(references, centre, unit, axes, eigenvalues, u, norms)
+
+
+def reduce(frame: Frame, distances: Floats) -> Problem:
+    return Problem(frame, *_moments(frame.u, frame.norms, 1 / frame.unit, distances))
+
+
+@vector_kernel
+def _normalise(references: Floats) -> tuple[Floats, float, Floats]:
+    n_references, n_targets = references.shape
+    centre, u = np.zeros(n_targets), np.empty(references.shape)
+    for k in range(n_references):
+        for j in range(n_targets):
+            u[k, j] = references[k, j] - references[0, j]  # exact on map coordinates
+            centre[j] += u[k, j]
+    for j in range(n_targets):
+        centre[j] /= n_references
+    variance = 0.0
+    for k in range(n_references):
+        for j in range(n_targets):
+            u[k, j] -= centre[j]
+            variance += u[k, j] * u[k, j]
+    unit = np.sqrt(variance / n_references) if variance != 0 else 1.0
+    flat, scale = u.reshape(-1), 1 / unit
+    for i in range(len(flat)):
+        flat[i] *= scale
+    for j in range(n_targets):
+        centre[j] += references[0, j]
+    return centre, unit, u
+
+
+@vector_kernel
+def _second_moments(u: Floats) -> tuple[Floats, Floats]:
+    """λ and ‖u_k‖². Taken from u, a zero λ comes out as 1e-32, not the eigensolver's 1e-16."""
+    eigenvalues, norms = np.zeros(u.shape[1]), np.empty(len(u))
+    for k in range(len(u)):
+        norm = 0.0
+        for i in range(u.shape[1]):
+            eigenvalues[i] += u[k, i] * u[k, i]
+            norm += u[k, i] * u[k, i]
+        norms[k] = norm
+    previous = 0.0
+    for i in range(len(eigenvalues)):
+        previous = eigenvalues[i] = max(eigenvalues[i] / len(u), previous)
+    return eigenvalues, norms
+
+
+@vector_kernel
+def _moments(
+    u: Floats, norms: Floats, scale: float, distances: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """c, b and var(c_k) of each query, in one pass over its distances."""
+    n, size = distances.shape
+    c, b, variance = np.empty(n), np.empty((n, u.shape[1])), np.empty(n)
+    height = min(max(TILE // size, 16), max(n, 1))
+    tile, share = np.empty((height, size)), 1 / size
+    for top in range(0, n, height):
+        bottom = min(top + height, n)
+        for q in range(top, bottom):
+            # Measured from c_0 the sums do not cancel, and b is unchanged because Σ u_k = 0.
+            first = norms[0] - (distances[q, 0] * scale) ** 2
+            total = squares = 0.0
+            for k in range(size):
+                c_k = norms[k] - (distances[q, k] * scale) ** 2 - first
+                total += c_k
+                squares += c_k * c_k
+                tile[q - top, k] = c_k * share
+            c[q] = first + total * share
+            variance[q] = squares * share - (total * share) ** 2
+        np.dot(tile[: bottom - top], u, b[top:bottom])
+    return c, b, variance
+
+
+@kernel
+def reduced_cost(z: Floats, eigenvalues: Floats, c: float, b: Floats) -> float:
+    """J / K, less the constant var(c_k)."""
+    mu, rest = c, 0.0
+    for i in range(len(z)):
+        mu += z[i] * z[i]
+        rest += (eigenvalues[i] * z[i] - b[i]) * z[i]
+    return mu * mu + 4 * rest
+
+
+@kernel
+def is_ambiguous(eigenvalues: Floats, c: float, b: Floats) -> bool:
+    """Whether the global minimum is a mirror pair or a continuum.
+
+    That takes a b that vanishes along the smallest eigenvalue, and length left over to put there.
+    """
+    size = 1 + abs(c)
+    spare = -2 * eigenvalues[0] - c
+    for i in range(len(b)):
+        gap = 2 * (eigenvalues[i] - eigenvalues[0])
+        if gap > 1e3 * ROUNDING:
+            spare -= (b[i] / gap) ** 2
+        elif abs(b[i]) > 1e3 * ROUNDING * size:
+            return False
+    return spare > 1e3 * ROUNDING * size

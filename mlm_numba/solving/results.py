@@ -1,0 +1,99 @@
+"""What a solve returns."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from mlm_numba.arrays import Bools, Floats, Ints
+from mlm_numba.solving import status
+from mlm_numba.solving.method import Method
+from mlm_numba.solving.traces import Trace
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_STATUS_NAMES = np.array(list(status.MEANINGS))
+
+
+@dataclass(repr=False, eq=False)
+class Result:
+    """Answers with their diagnostics, one per point; (n, L) under `cubic` with several targets.
+
+    Attributes
+    ----------
+    y : the answers, in the user's units.
+    cost : J at the answer. From an estimator, it is in scaled units.
+    n_iter : steps tried, rejected ones included.
+    converged : whether the answer is a minimum of J, local or global.
+    status : why the solver stopped, by name; `codes` holds the same as integers.
+    ambiguous : whether the global minimum is a mirror pair or a continuum.
+    solver, initializer : the names of what ran.
+    trace : the iterations, if they were asked for.
+    """
+
+    y: Floats
+    cost: Floats
+    n_iter: Ints
+    codes: np.ndarray
+    ambiguous: Bools
+    solver: str
+    initializer: str | None
+    trace: Trace | None = None
+
+    @classmethod
+    def empty(cls, n: int, n_targets: int, method: Method, per_target: bool = False) -> Result:
+        shape = (n, n_targets) if per_target else n
+        return cls(
+            np.empty((n, n_targets)),
+            np.empty(shape),
+            np.zeros(shape, np.intp),
+            np.zeros(shape, np.int8),
+            np.empty(shape, bool),
+            method.solver.name,
+            method.initializer_name,
+        )
+
+    @property
+    def converged(self) -> Bools:
+        return self.codes == status.CONVERGED
+
+    @property
+    def status(self) -> np.ndarray:
+        return _STATUS_NAMES[self.codes]
+
+    @property
+    def label(self) -> str:
+        return f"{self.solver} from {self.initializer}" if self.initializer else self.solver
+
+    def to_frame(self) -> pd.DataFrame:
+        """The diagnostics, a row per point, or per point and target where they differ."""
+        import pandas as pd
+
+        names = ("cost", "n_iter", "converged", "status", "ambiguous")
+        index = pd.RangeIndex(len(self.cost), name="point")
+        if self.cost.ndim == 2:
+            levels = [index, range(self.cost.shape[1])]
+            index = pd.MultiIndex.from_product(levels, names=["point", "target"])
+        return pd.DataFrame({name: getattr(self, name).ravel() for name in names}, index)
+
+    def __repr__(self) -> str:
+        each = f" × {self.cost.shape[1]} targets" if self.cost.ndim == 2 else ""
+        lines = [f"Result of {self.label}: {len(self.y):,} points{each}"]
+        counts = np.bincount(self.codes.ravel(), minlength=len(status.MEANINGS))
+        for count, (name, meaning) in zip(counts, status.MEANINGS.items(), strict=True):
+            if count:
+                lines.append(f"  {name:<15}{count:,} ({count / self.codes.size:.1%}): {meaning}")
+        if self.ambiguous.any():
+            lines.append(f"  {'ambiguous':<15}{self.ambiguous.sum():,}: several global minima")
+        if self.n_iter.any():
+            slowest = np.unravel_index(self.n_iter.argmax(), self.n_iter.shape)[0]
+            most = f"most {self.n_iter.max()} (point {slowest})"
+            lines.append(f"  {'iterations':<15}median {np.median(self.n_iter):g}, {most}")
+        if len(cost := self.cost[np.isfinite(self.cost)]):
+            lines.append(f"  {'cost J':<15}median {np.median(cost):.4g}, largest {cost.max():.4g}")
+        if self.trace is not None:
+            lines.append(f"  {self.trace!r}")
+        return "\n".join(lines)

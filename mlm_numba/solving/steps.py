@@ -1,0 +1,83 @@
+"""What a solver's step is given, and the pieces from which steps are built.
+
+In reduced coordinates, with μ = ‖z‖² + c,
+
+    ∇J / 4K = g = (μ + 2λ) z − b        ∇²J / 4K = diag(μ + 2λ) + 2 z zᵀ
+"""
+
+import math
+from typing import NamedTuple
+
+from mlm_numba.arrays import Floats
+from mlm_numba.runtime.jit import kernel
+
+
+class Point(NamedTuple):
+    """The current iterate of one query. A step may write to `memory` only."""
+
+    z: Floats
+    gradient: Floats
+    mu: float
+    eigenvalues: Floats
+    iteration: int  # 0 for the first step
+    memory: Floats  # 4 L + 8 zeros at the start, then kept from step to step
+
+
+@kernel
+def dot(a: Floats, b: Floats) -> float:
+    """a·b, without the overhead of BLAS."""
+    total = 0.0
+    for i in range(len(a)):
+        total += a[i] * b[i]
+    return total
+
+
+@kernel
+def shifted_step(point: Point, shift: float, s: Floats) -> bool:
+    """Solve (diag(shift + 2λ) + 2 z zᵀ) s = −g in O(L); say if the matrix is positive definite.
+
+    The diagonal entry nearest zero often vanishes at the answer while the matrix stays regular,
+    so its coordinate, j, is eliminated last and nothing is divided by it.
+    """
+    z, g, eigenvalues = point.z, point.gradient, point.eigenvalues
+    j = 0
+    for i in range(1, len(z)):
+        if abs(shift + 2 * eigenvalues[i]) < abs(shift + 2 * eigenvalues[j]):
+            j = i
+    zz, zg = 1.0, 0.0
+    for i in range(len(z)):
+        if i != j:
+            s[i] = 1 / (shift + 2 * eigenvalues[i])
+            zz += 2 * z[i] * z[i] * s[i]
+            zg += z[i] * g[i] * s[i]
+    last = shift + 2 * eigenvalues[j]
+    inverse_pivot = 1 / (last * zz + 2 * z[j] * z[j])
+    zs = -(z[j] * g[j] + last * zg) * inverse_pivot
+    for i in range(len(z)):
+        s[i] *= -(g[i] + 2 * z[i] * zs)
+    s[j] = (2 * z[j] * zg - g[j] * zz) * inverse_pivot
+    # The rank-one term can lift one negative eigenvalue; the determinant's sign says if it has.
+    at_most_one = len(z) == 1 or shift + 2 * eigenvalues[1] > 0
+    return at_most_one and 0 < (inverse_pivot if j == 0 else -inverse_pivot) < math.inf
+
+
+@kernel
+def cost_change(point: Point, s: Floats) -> float:
+    """(J(z + s) − J(z)) / 4K, the units of g·s. Exact, and free of J's own cancellation."""
+    z, g, eigenvalues = point.z, point.gradient, point.eigenvalues
+    growth = change = 0.0
+    for i in range(len(s)):
+        growth += (2 * z[i] + s[i]) * s[i]
+        change += (g[i] + (point.mu / 2 + eigenvalues[i]) * s[i]) * s[i]
+    return change + growth * growth / 4
+
+
+@kernel
+def backtrack(point: Point, s: Floats) -> bool:
+    """Halve s until J falls by Armijo's share of the slope. False if it never does."""
+    for _ in range(60):
+        if cost_change(point, s) <= 1e-4 * min(dot(point.gradient, s), 0.0):
+            return True
+        for i in range(len(s)):
+            s[i] /= 2
+    return False

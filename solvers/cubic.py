@@ -1,0 +1,43 @@
+"""One target: J is stationary where z³ + (c + 2λ) z − b = 0.
+
+This is equation (6) of Hämäläinen and Kärkkäinen (2022), centred. As printed there, its linear
+coefficient has δ_k where it needs δ_k².
+"""
+
+import numpy as np
+
+from mlm_numba.arrays import Floats
+from mlm_numba.registry import register_solver
+from mlm_numba.runtime.jit import kernel
+from mlm_numba.solving.reduced import Minimum, Problem
+
+
+@register_solver("cubic")
+def cubic(references: Floats, distances: Floats, problem: Problem) -> Minimum:
+    """The closed form for one target. Estimators give each target a model of its own."""
+    z = _roots(problem.c + 2 * problem.frame.eigenvalues[0], problem.b)
+    return Minimum(z, np.zeros(len(z), np.intp))
+
+
+@kernel
+def _roots(p: Floats, b: Floats) -> Floats:
+    z = np.empty((len(p), 1))
+    for q in range(len(p)):
+        z[q, 0] = best_root(p[q], b[q, 0])
+    return z
+
+
+@kernel
+def best_root(p: float, b: float) -> float:
+    """The root of z³ + p z − b with the least J.
+
+    It is the outermost on the side of b, and is simple even where the other two merge.
+    """
+    half, third = abs(b) / 2, p / 3
+    discriminant = half * half + third**3
+    if discriminant > 0:
+        a = np.cbrt(half + np.sqrt(discriminant))
+        return b / (a * a + third + (third / a) ** 2)  # Cardano's a − p/3a, without cancellation
+    radius = np.sqrt(abs(third))
+    cosine = half / radius**3 if half < radius**3 else 1.0
+    return np.copysign(2 * radius * np.cos(np.arccos(cosine) / 3), b)
