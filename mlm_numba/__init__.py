@@ -7,6 +7,29 @@ _root = _Path(__file__).resolve().parents[1]
 if not (_root / "mlm_numba" / "solvers").is_dir():
     __path__.append(str(_root))
 
-from mlm_numba import initializers, solvers  # noqa: E402
-from mlm_numba.registry import register_initializer, register_solver  # noqa: E402
-from mlm_numba.solving.multilateration import multilaterate  # noqa: E402
+from mlm_numba import initializers, solvers
+from mlm_numba.estimators.regressor import MLMRegressor
+from mlm_numba.missing.esd import expected_squared_distances
+from mlm_numba.missing.imputer import EMImputer
+from mlm_numba.registry import (
+    register_distance,
+    register_initializer,
+    register_selector,
+    register_solver,
+)
+from mlm_numba.solving.multilateration import multilaterate
+from mlm_numba.solving.results import Result
+
+__all__ = [
+    "EMImputer",
+    "MLMRegressor",
+    "Result",
+    "expected_squared_distances",
+    "initializers",
+    "multilaterate",
+    "register_distance",
+    "register_initializer",
+    "register_selector",
+    "register_solver",
+    "solvers",
+]

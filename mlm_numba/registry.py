@@ -10,7 +10,7 @@ import inspect
 import pickle
 import runpy
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache, partial
 from pathlib import Path
@@ -95,8 +95,16 @@ class Part:
 
     def __call__(self, *arguments: Any, **supplied: Any) -> Any:
         wanted = {key: value for key, value in supplied.items() if key in self.parameters}
-        try:
+        if self.builtin:
             return self.function(*arguments, **wanted, **self.options)
+        with self.blamed():
+            return self.function(*arguments, **wanted, **self.options)
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Name a user's part in the errors that it causes."""
+        try:
+            yield
         except NumbaError as error:
             raise self.not_compiled(error) from error
         except Exception as error:
@@ -226,14 +234,14 @@ def load_plugin(path: str | Path) -> None:
     runpy.run_path(str(path), run_name="mlm_plugin")
 
 
-def export_user_parts() -> list[tuple[str, str, bytes]]:
-    """The user's registered parts, packed for another process."""
+def export_user_parts(named_in: str | None = None) -> list[tuple[str, str, bytes]]:
+    """The user's registered parts, or those that a text names, packed for another process."""
     packed = []
     for registry in REGISTRIES:
         for name, part in registry.parts.items():
             # One that cannot travel must not stop estimators that never use it.
             with suppress(TypeError, pickle.PicklingError):
-                if not part.builtin:
+                if not part.builtin and (named_in is None or name in named_in):
                     packed.append((registry.kind, name, part.pickled))
     return packed
 

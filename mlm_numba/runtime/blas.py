@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
+from tqdm import tqdm
 
 from mlm_numba.arrays import Floats
 from mlm_numba.runtime.threads import blocks
@@ -52,10 +53,11 @@ def add_gram(out: Floats, a: Floats) -> None:
     _call("blas", "dsyrk", b"U", b"N", len(out), len(a), 1.0, a, 1.0, out)
 
 
-def cholesky(matrix: Floats) -> bool:
+def cholesky(matrix: Floats, verbose: bool = False) -> bool:
     """Overwrite the lower triangle with its Cholesky factor. False if it has none."""
     info = ctypes.c_int()
-    for panel in blocks(len(matrix), PANEL):
+    panels = blocks(len(matrix), PANEL)
+    for panel in tqdm(panels, "factorising", unit="panel") if verbose else panels:
         rest = slice(panel.stop, None)
         corner, below = matrix[panel, panel], matrix[rest, panel]
         _call("lapack", "dpotrf", b"U", len(corner), corner, ctypes.byref(info))

@@ -47,13 +47,11 @@ def iterate(
     log = np.empty((8 * n_traced, N_FIELDS + z.shape[1])) if n_traced else _NO_LOG
     done = n_logged = 0
     while True:
-        try:
+        with solver.blamed():
             done, n_logged = _iterate(
                 step, problem.frame.eigenvalues, problem.c, problem.b, z, tol, max_iter,
                 n_iter, codes, traced, log, done, n_logged,
             )  # fmt: skip
-        except Exception as error:
-            raise solver.broken(f"raised {type(error).__name__}: {error}") from error
         if done == len(z):
             return log[:n_logged].copy() if n_traced else log
         memory.require(4 * log.size, "The trace", TRACE_REMEDY)

@@ -36,7 +36,8 @@ def takes_start(solver: Part) -> bool:
 
 
 def choose_method(
-    solver: Spec, initializer: Starts, tol: float, max_iter: int, tracing: bool, default: str
+    solver: Spec, initializer: Starts, tol: float, max_iter: int, tracing: bool, default: str,
+    warn: bool = True,
 ) -> Method:
     """`default` is what "auto" means when neither an initialiser nor a trace is asked for."""
     if isinstance(solver, str) and solver == "auto":
@@ -50,7 +51,7 @@ def choose_method(
     starts = _resolve_starts("t_mean" if initializer is None else initializer)
     if not takes_start(part):
         starts = ()
-        if initializer is not None:
+        if initializer is not None and warn:
             message = f"The solver {part.name!r} takes no start, so the initializer is ignored."
             warnings.warn(message, stacklevel=3)
     return Method(part, starts, check_non_negative(tol, "tol"), check_count(max_iter, "max_iter", 0))

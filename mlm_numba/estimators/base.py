@@ -1,0 +1,108 @@
+"""What all estimators share: checking settings and data, and the one fit."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from mlm_numba import registry
+from mlm_numba.arrays import Floats, Ints, Seed, check_non_negative, draw_seed
+from mlm_numba.registry import DISTANCES, SELECTORS, Part, Spec
+from mlm_numba.regression.inputs import InputSpace, column_names
+from mlm_numba.regression.plan import Plan, check_references
+from mlm_numba.regression.selectors import index_fault
+from mlm_numba.runtime.threads import blas_threads, thread_count
+
+
+class BaseMLM(BaseEstimator):
+    n_references: int | float | str
+    selector: Spec | ArrayLike
+    distance: Any
+    scale: str | None
+    n_jobs: int | None
+    random_state: Seed
+    verbose: bool
+
+    @contextmanager
+    def _fitting(self) -> Iterator[None]:
+        """Hold BLAS to `n_jobs`, and leave the model as it was if the fit fails or is stopped."""
+        before = dict(self.__dict__)
+        try:
+            with blas_threads(thread_count(self.n_jobs)):
+                yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    def _plan(self, n_rows: int, alpha: float) -> Plan:
+        selector = self._selector(n_rows)
+        check_references(self.n_references, selector, n_rows)
+        automatic = isinstance(self.distance, str) and self.distance == "auto"
+        return Plan(
+            self.n_references,
+            selector,
+            DISTANCES.resolve("esd" if automatic else self.distance),
+            check_non_negative(alpha, "alpha"),
+            self.scale,
+            thread_count(self.n_jobs),
+            draw_seed(self.random_state),
+            bool(self.verbose),
+        )
+
+    def _selector(self, n_rows: int) -> Part | Ints:
+        if isinstance(self.selector, str) or callable(self.selector):
+            return SELECTORS.resolve(self.selector)
+        indices = np.asarray(self.selector)
+        if fault := index_fault(indices, n_rows):
+            raise ValueError(f"selector must be a name or different row indices, but has {fault}.")
+        return indices.astype(np.intp)
+
+    def _input_space(self, X: np.ndarray, plan: Plan) -> InputSpace:
+        space = InputSpace(X, plan.distance, plan.scale)
+        if len(space.empty_columns):
+            names = column_names(self, space.empty_columns)
+            warnings.warn(f"X has no values in column {names}, which is ignored.", stacklevel=3)
+        return space
+
+    def _queries(self, X: ArrayLike) -> np.ndarray:
+        check_is_fitted(self)
+        return self._table(X, reset=False)
+
+    def _table(self, X: ArrayLike, reset: bool) -> np.ndarray:
+        """X in its own dtype and layout, so that a memory-mapped table stays on disk."""
+        table = validate_data(self, X, reset=reset, ensure_all_finite="allow-nan")
+        return table.astype(np.float64) if table.dtype == object else table
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "reference_indices_")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = not (isinstance(self.distance, str) and self.distance == "euclidean")
+        return tags
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Take the user's registered parts along, so that their names work in other processes.
+
+        A grid search sends an unfitted estimator ahead of its parameters, so that one takes all.
+        """
+        named = repr(self.get_params()) if self.__sklearn_is_fitted__() else None
+        return super().__getstate__() | {"_user_parts": registry.export_user_parts(named)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        registry.import_user_parts(state.pop("_user_parts"))
+        super().__setstate__(state)
+
+
+def refuse_overflow(y: Floats) -> Floats:
+    if not np.isfinite(y).all():
+        row = np.argwhere(~np.isfinite(y))[0, 0]
+        raise ValueError(
+            f"Row {row} of X is so far from the training rows that its prediction overflows."
+        )
+    return y

@@ -1,0 +1,101 @@
+"""Real-valued targets: checking them, their gaps, and the base of the regressors."""
+
+import warnings
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_array, check_consistent_length
+
+from mlm_numba.arrays import Bools, Floats, Ints, floats
+from mlm_numba.estimators.base import BaseMLM
+from mlm_numba.missing.model import RowModel
+from mlm_numba.registry import Part
+from mlm_numba.regression.inputs import check_magnitude, sample_rows
+from mlm_numba.regression.plan import Plan
+from mlm_numba.regression.scaling import Scaling, column_ranges
+
+
+class Training(NamedTuple):
+    """The rows that have a target, and the plan for them."""
+
+    X: np.ndarray
+    Y: np.ndarray  # (N, L), in the user's units
+    rows: Ints | None  # their numbers in the user's table, if some were left out
+    targets: Scaling
+    plan: Plan
+
+    def subset(self, keep: Bools, columns: Ints) -> "Training":
+        Y = self.Y if len(columns) == self.Y.shape[1] else self.Y[:, columns]
+        part = self._replace(Y=Y, targets=self.targets.select(columns))
+        if keep.all():
+            return part
+        plan, rows = self.plan, np.flatnonzero(keep)
+        if not isinstance(plan.selector, Part):
+            plan = plan._replace(selector=np.searchsorted(rows, plan.selector[keep[plan.selector]]))
+            if not len(plan.selector):
+                raise ValueError(f"No row that selector names has a value for target {columns[0]}.")
+        return Training(self.X[rows], Y[rows], self.user_rows(rows), part.targets, plan)
+
+    def user_rows(self, rows: Ints) -> Ints:
+        return rows if self.rows is None else self.rows[rows]
+
+    def patterns(self) -> list[tuple[Bools, Ints]]:
+        """The targets grouped by which rows have them: each group can share one factorisation."""
+        seen = ~np.isnan(self.Y.T)
+        groups: dict[bytes, list[int]] = {}
+        for column, rows in enumerate(seen):
+            groups.setdefault(rows.tobytes(), []).append(column)
+        return [(seen[columns[0]], np.array(columns)) for columns in groups.values()]
+
+    def filled(self) -> "Training":
+        """With each gap in the targets replaced by its conditional mean, given the other targets."""
+        if not np.isnan(self.Y).any():
+            return self
+        scaled = self.targets.apply(self.Y)
+        model = RowModel.fit(scaled[sample_rows(len(scaled), column_ranges(scaled))], 1)
+        means = self.targets.undo(model.moments(scaled)[0])
+        return self._replace(Y=np.where(np.isnan(self.Y), means, self.Y))
+
+
+class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseMLM):
+    predict: Callable[..., Floats]
+
+    def _training(self, X: ArrayLike, y: ArrayLike | None, alpha: float) -> Training:
+        if y is None:
+            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+        table = self._table(X, reset=True)
+        Y = check_array(y, ensure_2d=False, ensure_all_finite="allow-nan", input_name="y")
+        check_consistent_length(table, Y)
+        self._flat, Y = Y.ndim == 1, Y.reshape(len(Y), -1)
+        Y = floats(Y) if Y.dtype == object else Y
+        ranges = column_ranges(Y)
+        if ranges.empty.any():
+            column = int(ranges.empty.argmax())
+            name = y.columns[column] if hasattr(y, "columns") else column
+            raise ValueError(f"Target {name!r} has no values: all are NaN.")
+        if self.scale is None:
+            check_magnitude((ranges.high - ranges.low).max(), "y")
+        targets = Scaling.fit(ranges, self.scale)
+        training = Training(table, Y, None, targets, self._plan(len(Y), alpha))
+        keep = ~np.isnan(Y).all(axis=1)
+        if left_out := len(Y) - keep.sum():
+            rows = "1 row has no target and is" if left_out == 1 else f"{left_out} rows have no target and are"
+            warnings.warn(f"{rows} left out.", stacklevel=3)
+        return training.subset(keep, np.arange(Y.shape[1]))
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R², averaged over the targets, each on the rows that have it."""
+        predicted = self.predict(X)
+        check_consistent_length(predicted, y, sample_weight)
+        true, predicted = (floats(values).reshape(len(predicted), -1).T for values in (y, predicted))
+        weights = np.ones(true.shape[1]) if sample_weight is None else floats(sample_weight)
+        scores = [
+            r2_score(t[seen], p[seen], sample_weight=weights[seen])
+            for t, p, seen in zip(true, predicted, ~np.isnan(true), strict=True)
+            if seen.any()
+        ]
+        return float(np.mean(scores))

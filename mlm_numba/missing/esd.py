@@ -1,0 +1,107 @@
+"""The expected squared distance (ESD) of Mesquita, Gomes and Souza Junior.
+
+With conditional means m and total conditional variances v, ESD(a, b) = ‖m_a − m_b‖² + v_a + v_b.
+"""
+
+import copy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mlm_numba.arrays import Floats, as_matrix, floats
+from mlm_numba.missing.mixture import Mixture
+from mlm_numba.missing.model import Components, RowModel, check_components
+from mlm_numba.registry import register_distance
+from mlm_numba.regression.distances import euclidean
+
+SPARE_ROWS = 2_000  # of a complete table, kept in case a query has gaps
+
+
+@register_distance("esd")
+class ESD:
+    """The root of the expected squared distance: Euclidean wherever nothing is missing."""
+
+    def __init__(self, n_components: Components = "auto") -> None:
+        check_components(n_components)
+        self.n_components = n_components
+        self.model: RowModel | None = None
+        self.spare: Floats | None = None
+
+    def fit(self, X: Floats) -> Self:
+        if np.isnan(X).any():
+            self.model, self.spare = RowModel.fit(X, self.n_components), None
+        else:  # most users never meet a gap, so EM waits until a query has one
+            order = np.random.default_rng(0).permutation(len(X))
+            self.model, self.spare = None, X[np.sort(order[:SPARE_ROWS])]
+        return self
+
+    def embed(self, X: Floats) -> Floats:
+        """The conditional means, with the total variance as a last column."""
+        if not np.isnan(X).any():
+            return _with_variance(X, 0.0)
+        if self.model is None:
+            self.model = RowModel.fit(floats(self.spare), self.n_components)
+        means, variances = self.model.moments(X)
+        return _with_variance(means, variances.sum(axis=1))
+
+    def pairwise(self, A: Floats, B: Floats) -> Floats:
+        return euclidean(A, B, variances=True)
+
+    def rescaled(self, factors: Floats) -> "ESD":
+        """What `fit` would give on X · factors, without running EM again."""
+        other = copy.copy(self)
+        if self.spare is not None:
+            other.spare = self.spare * factors
+        elif self.model is not None:
+            location, spread = self.model.location * factors, self.model.spread * factors
+            other.model = self.model._replace(location=location, spread=spread)
+        return other
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A model fitted on demand is only a memo: what is stored does not depend on past queries.
+        return self.__dict__ | ({} if self.spare is None else {"model": None})
+
+
+def _with_variance(means: Floats, variance: Floats | float) -> Floats:
+    points = np.empty((len(means), means.shape[1] + 1))
+    points[:, :-1], points[:, -1] = means, variance
+    return points
+
+
+def expected_squared_distances(
+    A: ArrayLike,
+    B: ArrayLike | None = None,
+    *,
+    mean: ArrayLike | None = None,
+    covariance: ArrayLike | None = None,
+    n_components: Components = "auto",
+) -> Floats:
+    """E‖a − b‖² for all rows a of A and b of B, where NaN marks a gap.
+
+    Without B, A is compared with itself, and a row is at distance 0 from itself. The rows follow
+    the Gaussian given by `mean` and `covariance`, or else a mixture fitted to A.
+    """
+    tables = [floats(as_matrix(A, "A", "(n, M)"))]
+    if B is not None:
+        tables.append(floats(as_matrix(B, "B", "(n, M)")))
+    width = tables[0].shape[1]
+    if tables[-1].shape[1] != width:
+        raise ValueError(f"A has {width} columns, but B has {tables[-1].shape[1]}.")
+    if any(np.isinf(table).any() for table in tables):
+        raise ValueError("The rows hold infinity. Mark a gap with NaN.")
+    esd = ESD(n_components)
+    if mean is None and covariance is None:
+        if len(empty := np.flatnonzero(np.isnan(tables[0]).all(axis=0))):
+            raise ValueError(f"Column {empty[0]} of A has no values: give mean and covariance.")
+        esd.fit(tables[0])
+    else:
+        if np.shape(mean) != (width,) or np.shape(covariance) != (width, width):  # type: ignore[arg-type]
+            raise ValueError(f"Give both mean, of shape ({width},), and covariance, ({width}, {width}).")
+        gaussian = Mixture.from_covariances(np.ones(1), floats(mean)[None], floats(covariance)[None])
+        esd.model = RowModel(gaussian, np.zeros(width), np.ones(width), [])
+    points = [esd.embed(table) for table in tables]
+    squares = euclidean(points[0], points[-1], variances=True, root=False)
+    if B is None:
+        np.fill_diagonal(squares, 0)
+    return squares

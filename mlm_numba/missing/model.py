@@ -1,0 +1,50 @@
+"""A model of a table's rows, in the table's own units."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlm_numba.arrays import Floats, check_count, floats
+from mlm_numba.missing.em import fit_mixture
+from mlm_numba.missing.mixture import Mixture, conditional_moments
+
+Components = int | str
+
+
+class RowModel(NamedTuple):
+    """A mixture over (x − location) / spread, so that shrinkage does not depend on units."""
+
+    mixture: Mixture
+    location: Floats
+    spread: Floats  # 0 for a column that was constant or empty
+    objectives: list[float]
+
+    @classmethod
+    def fit(cls, X: Floats, n_components: Components) -> "RowModel":
+        size = check_components(n_components)
+        if size is not None and size > len(X):
+            raise ValueError(f"n_components={size} is more than the n_samples={len(X)} rows.")
+        seen = ~np.isnan(X)
+        counts = np.maximum(seen.sum(axis=0), 1)
+        # Counted from an observed value, a constant column has a spread of exactly 0.
+        first = np.nan_to_num(X[seen.argmax(axis=0), np.arange(X.shape[1])])
+        location = first + (X - first).sum(axis=0, where=seen) / counts
+        spread = np.sqrt(np.square(X - location).sum(axis=0, where=seen) / counts)
+        found = fit_mixture(_standardise(X, location, spread), size)
+        return cls(found.mixture, location, spread, found.objectives)
+
+    def moments(self, X: Floats) -> tuple[Floats, Floats]:
+        """Each entry's conditional mean and variance. An observed entry is itself, exactly."""
+        Z = _standardise(X, self.location, self.spread)
+        means, variances = conditional_moments(self.mixture, Z)
+        means = np.where(np.isnan(X), self.location + self.spread * means, X)
+        return means, np.multiply(variances, self.spread**2, out=variances)
+
+
+def check_components(n_components: Components) -> int | None:
+    automatic = isinstance(n_components, str) and n_components == "auto"
+    return None if automatic else check_count(n_components, "n_components, if not 'auto',")
+
+
+def _standardise(X: Floats, location: Floats, spread: Floats) -> Floats:
+    return floats((X - location) / np.where(spread > 0, spread, np.inf))

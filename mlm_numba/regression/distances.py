@@ -1,0 +1,108 @@
+"""Euclidean distances by matrix product, and the form that every distance takes."""
+
+from typing import Protocol, Self
+
+import numpy as np
+
+from mlm_numba.arrays import Floats, floats
+from mlm_numba.registry import register_distance
+from mlm_numba.runtime.jit import vector_kernel
+
+CANCELS = 1e-3  # ‖a‖² + ‖b‖² − 2 a·b below this share of the norms has lost too many digits
+FEW = 3  # rows for which centring and a product cost more than plain differences
+
+
+class Distance(Protocol):
+    """A distance that learns from the training rows. A plain f(A, B) needs none of this."""
+
+    def fit(self, X: Floats) -> object:
+        """See the scaled training rows, or a sample if there are many."""
+
+    def embed(self, X: Floats) -> Floats:
+        """Turn rows into points: their coordinates, then any columns that `pairwise` needs."""
+
+    def pairwise(self, A: Floats, B: Floats) -> Floats:
+        """The distances between two blocks of points."""
+
+
+@register_distance("euclidean")
+class Euclidean:
+    """The straight-line distance, for inputs without gaps."""
+
+    def fit(self, X: Floats) -> Self:
+        self.embed(X)
+        return self
+
+    def embed(self, X: Floats) -> Floats:
+        if np.isnan(X).any():
+            raise ValueError(
+                "X contains NaN, which distance='euclidean' cannot take. Use distance='esd', "
+                "which the default does, or impute first."
+            )
+        return X
+
+    def pairwise(self, A: Floats, B: Floats) -> Floats:
+        return euclidean(A, B)
+
+
+def euclidean(A: Floats, B: Floats, variances: bool = False, root: bool = True) -> Floats:
+    """‖a − b‖ for all pairs, accurate also where a ≈ b.
+
+    With `variances`, the last column is no coordinate but is added under the root.
+    """
+    A, B, width = floats(A), floats(B), A.shape[1] - variances
+    if len(B) <= FEW < len(A):
+        return floats(euclidean(B, A, variances, root).T)
+    if len(A) <= FEW:
+        # No products and infinite norms: every entry counts as cancelled.
+        out, norms = np.zeros((len(A), len(B))), np.full(max(len(A), len(B)), np.inf)
+        _from_products(out, norms, norms, A, B, width, root)
+        return out
+    centre = _column_means(A, width)
+    (left, left_norms), (right, right_norms) = _centred(A, centre), _centred(B, centre)
+    with np.errstate(over="ignore", invalid="ignore"):  # such entries are recomputed
+        out = left @ right.T
+    _from_products(out, left_norms, right_norms, A, B, width, root)
+    return out
+
+
+@vector_kernel
+def _column_means(A: Floats, width: int) -> Floats:
+    means, share = np.zeros(width), 1 / len(A)
+    for i in range(len(A)):
+        for m in range(width):
+            means[m] += A[i, m] * share
+    return means
+
+
+@vector_kernel
+def _centred(A: Floats, centre: Floats) -> tuple[Floats, Floats]:
+    """The centred coordinates, and their squared norms plus any variance."""
+    centred, norms = np.empty((len(A), len(centre))), np.empty(len(A))
+    for i in range(len(A)):
+        norm = A[i, -1] if A.shape[1] > len(centre) else 0.0
+        for m in range(len(centre)):
+            centred[i, m] = A[i, m] - centre[m]
+            norm += centred[i, m] * centred[i, m]
+        norms[i] = norm
+    return centred, norms
+
+
+@vector_kernel
+def _from_products(
+    out: Floats, a_norms: Floats, b_norms: Floats, A: Floats, B: Floats, width: int, root: bool
+) -> None:
+    for i in range(len(A)):
+        cancelled, norm = 0, a_norms[i]
+        for j in range(len(B)):
+            square = norm + b_norms[j] - 2 * out[i, j]
+            sound = square > CANCELS * (norm + b_norms[j])
+            cancelled += not sound
+            out[i, j] = (np.sqrt(square) if root else square) if sound else -1.0
+        if cancelled:
+            for j in range(len(B)):
+                if out[i, j] < 0:
+                    square = A[i, -1] + B[j, -1] if A.shape[1] > width else 0.0
+                    for m in range(width):
+                        square += (A[i, m] - B[j, m]) ** 2
+                    out[i, j] = np.sqrt(square) if root else square

@@ -1,0 +1,125 @@
+"""From rows of the user's table to points, and the distances between them."""
+
+import copy
+import inspect
+from typing import Any
+
+import numpy as np
+
+from mlm_numba.arrays import Floats, Ints, read_only
+from mlm_numba.registry import Part
+from mlm_numba.regression.scaling import BLOCK_CELLS, Ranges, Scaling, column_ranges
+from mlm_numba.runtime.stages import stage
+from mlm_numba.runtime.threads import blocks
+
+SAMPLE_ROWS = 20_000  # the most that a distance is fitted on
+HELD_CELLS = 2**25  # larger tables are embedded block by block, whenever they are read
+LIMIT = 1e150  # squares overflow beyond this, and underflow below its inverse
+
+
+def sample_rows(n_rows: int, ranges: Ranges) -> Ints | slice:
+    """All rows, or a fixed sample in which every column still shows its extremes."""
+    if n_rows <= SAMPLE_ROWS:
+        return slice(None)
+    drawn = np.random.default_rng(0).choice(n_rows, SAMPLE_ROWS, replace=False)
+    return np.union1d(drawn, ranges.rows)
+
+
+class InputSpace:
+    """Drops the columns that are constant in training, scales the rest and measures distances."""
+
+    def __init__(self, X: np.ndarray, distance: Part, scale: str | None) -> None:
+        ranges = column_ranges(X)
+        self.distance, self.scale = distance, scale
+        self.empty_columns = np.flatnonzero(ranges.empty)
+        self.columns = np.flatnonzero(ranges.varying)
+        self.scaling = Scaling.fit(ranges, scale).select(self.columns)
+        if scale is None and len(self.columns):
+            check_magnitude((ranges.high - ranges.low)[self.columns].max(), "X")
+        self.metric: Any = None
+        if hasattr(distance.function, "pairwise"):
+            made = inspect.isclass(distance.function)
+            self.metric = distance() if made else copy.deepcopy(distance.function)
+            with stage("embedding"):
+                self._call("fit", self.scaled(X[sample_rows(len(X), ranges)]))
+
+    def refitted(self, X: np.ndarray) -> "InputSpace":
+        """The same kind of space, for some of the rows."""
+        return InputSpace(X, self.distance, self.scale)
+
+    def scaled(self, X: np.ndarray) -> Floats:
+        return self.scaling.apply(X if len(self.columns) == X.shape[1] else X[:, self.columns])
+
+    def embed(self, X: np.ndarray) -> Floats:
+        with stage("embedding"):
+            if self.metric is None:
+                return self.scaled(X)
+            points = self.distance.numbers(self._call("embed", self.scaled(X)))
+        if points.ndim != 2 or len(points) != len(X):
+            raise self.distance.broken(f"embedded {len(X)} rows as shape {points.shape}")
+        return points
+
+    def pairwise(self, A: Floats, B: Floats) -> Floats:
+        """A new (len(A), len(B)) array, which the caller may overwrite."""
+        part = self.distance
+        with stage("distances"):
+            if part.builtin:
+                return self.metric.pairwise(A, B)
+            if not A.shape[1]:
+                return np.zeros((len(A), len(B)))
+            A, B = read_only(A), read_only(B)
+            out = part.numbers(part(A, B) if self.metric is None else self._call("pairwise", A, B))
+            if out.shape != (len(A), len(B)):
+                raise part.broken(f"returned shape {out.shape} for {len(A)} and {len(B)} rows")
+            if out.size and not 0 <= out.min() <= out.max() < np.inf:
+                raise part.broken("returned NaN, infinity or a negative number")
+            return out
+
+    def _call(self, method: str, *arguments: Floats) -> Any:
+        with self.distance.blamed():
+            return getattr(self.metric, method)(*arguments)
+
+
+class Rows:
+    """The training rows as points. Index it for a block; a large table is never held whole."""
+
+    def __init__(self, space: InputSpace, X: np.ndarray) -> None:
+        self.space, self.X = space, X
+        self.held: Floats | None = None
+        if X.size <= HELD_CELLS:
+            self.held = self.gather()
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def __getitem__(self, rows: slice | Ints) -> Floats:
+        return self.space.embed(self.X[rows]) if self.held is None else self.held[rows]
+
+    def pairwise(self, A: Floats, B: Floats) -> Floats:
+        return self.space.pairwise(A, B)
+
+    def gather(self) -> Floats:
+        """All points in one array."""
+        if self.held is not None:
+            return self.held
+        first, *others = blocks(len(self), BLOCK_CELLS // self.X.shape[1])
+        points = self[first]
+        if others:
+            points = np.resize(points, (len(self), points.shape[1]))
+        for rows in others:
+            points[rows] = self[rows]
+        return points
+
+
+def check_magnitude(spread: float, name: str) -> None:
+    if spread > LIMIT or 0 < spread < 1 / LIMIT:
+        raise ValueError(
+            f"{name} varies by {spread:.0e}, whose square floating point cannot hold. "
+            "Use scale='minmax'."
+        )
+
+
+def column_names(estimator: object, columns: Ints) -> str:
+    """Columns for a message: by name if the estimator was fitted on a DataFrame."""
+    names = getattr(estimator, "feature_names_in_", None)
+    return ", ".join(str(c) if names is None else repr(names[c]) for c in columns)
