@@ -11,13 +11,15 @@ import numpy as np
 
 from mlm_numba.arrays import Floats
 from mlm_numba.missing.mixture import Mixture, block_height, conditional_moments, expect
+from mlm_numba.regression.distances import euclidean
 from mlm_numba.runtime import memory
 from mlm_numba.runtime.threads import blocks
 
-SIZES = (2, 3, 5, 8, 12)  # mixtures to try, for as long as the criterion improves
+SIZES = (2, 3, 5, 8, 12)  # mixtures to try, for as long as AIC improves
+MIXTURE_ROWS = 4_000  # the most that a mixture is fitted on, since each size costs an EM run
 MAX_ITER = 100
-TOL = 1e-3  # gain in the objective per row and column at which EM stops
-G0, G1, K0, K1, PSI, CRIT = 0.5, 1.0, 1.0, 0.0, 1.0, "bic"
+# The gain in the objective, per cell, at which EM stops. Mixtures creep on to no benefit.
+GAUSSIAN_TOL, MIXTURE_TOL = 1e-4, 1e-3
 
 
 class Fit(NamedTuple):
@@ -31,57 +33,65 @@ def fit_gaussian(Z: Floats) -> Fit:
     n, width = Z.shape
     memory.require(8 * width**2, f"A Gaussian over {width:,} columns", "Impute the gaps first.")
     identity = np.eye(width)
-    strength = G0 + G1 * width**2 / n
+    strength = 0.05 + min(width**2 / n, n)  # sampling noise in a covariance grows as M² / N
     filled = np.nan_to_num(Z)
     start = (filled.T @ filled + strength * identity) / (n + strength)
-    np.fill_diagonal(start, np.maximum(start.diagonal(), np.nanmax(abs(filled), axis=0) > 0))
+    np.fill_diagonal(start, np.maximum(start.diagonal(), filled.any(axis=0)))
     return _maximise(Z, np.ones(1), np.zeros((1, width)), start[None], identity, strength)
 
 
 def fit_mixture(Z: Floats, n_components: int | None) -> Fit:
-    """A mixture of the given size, or with None of the size that the criterion prefers."""
+    """A mixture of the given size or, with None, of the size with the lowest AIC."""
     best = single = fit_gaussian(Z)
-    if n_components == 1:
+    if n_components == 1 or not Z.shape[1]:
         return single
+    Z = Z[np.sort(np.random.default_rng(0).permutation(len(Z))[:MIXTURE_ROWS])]
     n, width = Z.shape
     completed = conditional_moments(single.mixture, Z)[0]
 
     def fit(size: int) -> Fit:
-        weights, means = _clusters(completed, size)
         covariances = np.repeat(single.covariances, size, axis=0)
-        return _maximise(Z, weights, means, covariances, PSI * single.covariances[0], K0 + K1 * width)
+        return _maximise(Z, *_clusters(completed, size), covariances, single.covariances[0], 1.0)
 
-    def criterion(found: Fit) -> float:
-        k = len(found.mixture.weights) * (width + 1) * (width + 2) / 2 - 1
-        return k * (np.log(n) if CRIT == "bic" else 2) - 2 * found.log_likelihood
+    def aic(size: int, log_likelihood: float) -> float:
+        return size * (width + 1) * (width + 2) - 2 * log_likelihood
 
     if n_components is not None:
         return fit(n_components)
+    lowest = aic(1, _sums(single.mixture, Z)[0])
     for size in SIZES:
         if n < 2 * size * (width + 1):  # too few rows to show a covariance each
             break
         candidate = fit(size)
-        if criterion(candidate) >= criterion(best):
+        if aic(size, candidate.log_likelihood) >= lowest:
             break
-        best = candidate
+        best, lowest = candidate, aic(size, candidate.log_likelihood)
     return best
 
 
 def _clusters(points: Floats, size: int) -> tuple[Floats, Floats]:
-    centres, labels = lloyd(points, size, np.random.default_rng(0))
-    return (np.bincount(labels, minlength=size) + 1) / (len(points) + size), centres
+    """Shares and centres to start from. KMeans would bring OpenMP, which hangs after a fork."""
+    from sklearn.cluster import kmeans_plusplus
+
+    centres = kmeans_plusplus(points, size, random_state=0)[0]
+    for _ in range(10):
+        members = euclidean(centres, points).argmin(axis=0) == np.arange(size)[:, None]
+        counts = members.sum(axis=1) + 1
+        centres = (members @ points + centres) / counts[:, None]
+    return counts / counts.sum(), centres
 
 
 def _maximise(
     Z: Floats, weights: Floats, means: Floats, covariances: Floats, prior: Floats, strength: float
 ) -> Fit:
     objectives: list[float] = []
+    tol = GAUSSIAN_TOL if len(weights) == 1 else MIXTURE_TOL
     while True:
         mixture = Mixture.from_covariances(weights, means, covariances)
         log_likelihood, counts, shifts, squares = _sums(mixture, Z)
         misfit = mixture.log_dets.sum() + np.vdot(mixture.precisions.sum(axis=0), prior)
         objectives.append(log_likelihood - strength / 2 * misfit + np.log(weights).sum())
-        settled = len(objectives) > 1 and objectives[-1] - objectives[-2] <= TOL * Z.size
+        settled = len(objectives) > 1 and objectives[-1] - objectives[-2] <= tol * Z.size
         if settled or len(objectives) == MAX_ITER:
             return Fit(mixture, covariances, log_likelihood, objectives)
         moves = shifts / np.maximum(counts, 1e-300)[:, None]
@@ -103,9 +113,3 @@ def _sums(mixture: Mixture, Z: Floats) -> tuple[float, Floats, Floats, Floats]:
         shifts += (shares @ found.residuals)[:, 0]
         squares += (shares * found.residuals.mT) @ found.residuals + found.scatter
     return log_likelihood, counts, shifts, squares
-
-
-def lloyd(points, size, rng):
-    from sklearn.cluster import KMeans
-    k = KMeans(size, n_init=1, random_state=0).fit(points)
-    return k.cluster_centers_, k.labels_
