@@ -19,9 +19,7 @@ MAX_TARGETS = 24  # the table takes 64 MiB here, and a query some milliseconds
 
 
 @register_initializer("delta_pm")
-def delta_pm(
-    references: Floats, distances: Floats, rng: np.random.Generator, problem: Problem
-) -> Floats:
+def delta_pm(references: Floats, distances: Floats, _rng: object, problem: Problem) -> Floats:
     """delta± over all 2^L sign combinations, for up to 24 targets."""
     frame, n_targets = problem.frame, references.shape[1]
     if n_targets > MAX_TARGETS:

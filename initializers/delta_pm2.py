@@ -7,9 +7,7 @@ from mlm_numba.solving.reduced import Problem
 
 
 @register_initializer("delta_pm2")
-def delta_pm2(
-    references: Floats, distances: Floats, rng: np.random.Generator, problem: Problem
-) -> Floats:
+def delta_pm2(references: Floats, distances: Floats, _rng: object, problem: Problem) -> Floats:
     """delta± with all signs plus or all minus, as in the experiments of its authors."""
     return _both_ways(problem.frame.centre, reach(distances, references.shape[1]))
 

@@ -6,7 +6,7 @@ from mlm_numba.solving.reduced import FLAT, Problem
 
 
 @register_initializer("lls")
-def lls(references: Floats, distances: Floats, rng: np.random.Generator, problem: Problem) -> Floats:
+def lls(references: Floats, distances: Floats, _rng: object, problem: Problem) -> Floats:
     """The linear least-squares solution, which is exact for consistent distances."""
     return linear_solution(problem)
 

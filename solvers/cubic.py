@@ -8,7 +8,7 @@ import numpy as np
 
 from mlm_numba.arrays import Floats
 from mlm_numba.registry import register_solver
-from mlm_numba.runtime.jit import kernel
+from mlm_numba.runtime.jit import inner_kernel, kernel
 from mlm_numba.solving.reduced import Minimum, Problem
 
 
@@ -27,7 +27,7 @@ def _roots(p: Floats, b: Floats) -> Floats:
     return z
 
 
-@kernel
+@inner_kernel
 def best_root(p: float, b: float) -> float:
     """The root of z³ + p z − b with the least J.
 

@@ -2,13 +2,13 @@ import numpy as np
 
 from mlm_numba.arrays import Floats
 from mlm_numba.registry import register_solver
-from mlm_numba.runtime.jit import kernel
+from mlm_numba.runtime.jit import inner_kernel
 from mlm_numba.solving.reduced import ROUNDING
 from mlm_numba.solving.steps import Point, backtrack, shifted_step
 
 
 @register_solver("damped_newton")
-@kernel
+@inner_kernel
 def damped_newton(point: Point, s: Floats) -> tuple[float, bool]:
     """Newton's method with a positive definite H + νI and a line search: J never rises."""
     damping = 0.0

@@ -1,12 +1,12 @@
 from mlm_numba.arrays import Floats
 from mlm_numba.registry import register_solver
-from mlm_numba.runtime.jit import kernel
+from mlm_numba.runtime.jit import inner_kernel
 from mlm_numba.solving.reduced import ROUNDING
 from mlm_numba.solving.steps import Point, cost_change, dot, shifted_step
 
 
 @register_solver("lm")
-@kernel
+@inner_kernel
 def lm(point: Point, s: Floats) -> tuple[float, bool]:
     """Levenberg-Marquardt: Gauss-Newton's matrix plus νI, with ν steered by the gain ratio.
 

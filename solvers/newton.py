@@ -1,11 +1,11 @@
 from mlm_numba.arrays import Floats
 from mlm_numba.registry import register_solver
-from mlm_numba.runtime.jit import kernel
+from mlm_numba.runtime.jit import inner_kernel
 from mlm_numba.solving.steps import Point, shifted_step
 
 
 @register_solver("newton")
-@kernel
+@inner_kernel
 def newton(point: Point, s: Floats) -> tuple[float, bool]:
     """Newton's method: s = −H⁻¹ g, always taken, so it can end on a saddle.
 

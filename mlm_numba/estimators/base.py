@@ -83,7 +83,9 @@ class BaseMLM(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = not (isinstance(self.distance, str) and self.distance == "euclidean")
+        tags.input_tags.allow_nan = not (
+            isinstance(self.distance, str) and self.distance == "euclidean"
+        )
         return tags
 
     def __getstate__(self) -> dict[str, Any]:

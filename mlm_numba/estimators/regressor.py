@@ -141,7 +141,9 @@ class MLMRegressor(BaseRegressor):
         """The first stage alone: δ, (n, K), the predicted distances to `references_`."""
         queries, machine = self._queries(X), self._joint
         shape = len(queries), len(self.references_)
-        memory.require(shape[0] * shape[1], "This matrix of distances", "Pass fewer rows at a time.")
+        memory.require(
+            shape[0] * shape[1], "This matrix of distances", "Pass fewer rows at a time."
+        )
         delta = np.empty(shape)
 
         def work(rows: slice) -> None:
@@ -162,7 +164,9 @@ class MLMRegressor(BaseRegressor):
         """The second stage alone, to compare joint solvers on one `predict_distances`."""
         check_is_fitted(self)
         method = self._method(solver, initializer, tol, max_iter, trace)
-        result = solve_distances(self._joint_frame(), distances, method, trace, self.n_jobs, self._seed)
+        result = solve_distances(
+            self._joint_frame(), distances, method, trace, self.n_jobs, self._seed
+        )
         return self._in_user_units(result)
 
     def _method(
@@ -199,7 +203,9 @@ class MLMRegressor(BaseRegressor):
 
         def work(rows: slice) -> None:
             for columns, machine in self._machines:
-                solve_per_target(machine.ladders, machine.source_weights(X[rows]), result, rows, columns)
+                solve_per_target(
+                    machine.ladders, machine.source_weights(X[rows]), result, rows, columns
+                )
 
         map_blocks(work, blocks(len(X), self._joint.block_height), thread_count(self.n_jobs))
         if n_targets == 1:

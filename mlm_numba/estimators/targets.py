@@ -66,7 +66,9 @@ class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseMLM):
 
     def _training(self, X: ArrayLike, y: ArrayLike | None, alpha: float) -> Training:
         if y is None:
-            raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None.")
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None."
+            )
         table = self._table(X, reset=True)
         Y = check_array(y, ensure_2d=False, ensure_all_finite="allow-nan", input_name="y")
         check_consistent_length(table, Y)
@@ -83,7 +85,11 @@ class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseMLM):
         training = Training(table, Y, None, targets, self._plan(len(Y), alpha))
         keep = ~np.isnan(Y).all(axis=1)
         if left_out := len(Y) - keep.sum():
-            rows = "1 row has no target and is" if left_out == 1 else f"{left_out} rows have no target and are"
+            rows = (
+                "1 row has no target and is"
+                if left_out == 1
+                else f"{left_out} rows have no target and are"
+            )
             warnings.warn(f"{rows} left out.", stacklevel=3)
         return training.subset(keep, np.arange(Y.shape[1]))
 
@@ -91,7 +97,9 @@ class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseMLM):
         """R², averaged over the targets, each on the rows that have it."""
         predicted = self.predict(X)
         check_consistent_length(predicted, y, sample_weight)
-        true, predicted = (floats(values).reshape(len(predicted), -1).T for values in (y, predicted))
+        true, predicted = (
+            floats(values).reshape(len(predicted), -1).T for values in (y, predicted)
+        )
         weights = np.ones(true.shape[1]) if sample_weight is None else floats(sample_weight)
         scores = [
             r2_score(t[seen], p[seen], sample_weight=weights[seen])

@@ -97,8 +97,12 @@ def expected_squared_distances(
         esd.fit(tables[0])
     else:
         if np.shape(mean) != (width,) or np.shape(covariance) != (width, width):  # type: ignore[arg-type]
-            raise ValueError(f"Give both mean, of shape ({width},), and covariance, ({width}, {width}).")
-        gaussian = Mixture.from_covariances(np.ones(1), floats(mean)[None], floats(covariance)[None])
+            raise ValueError(
+                f"Give both mean, of shape ({width},), and covariance, ({width}, {width})."
+            )
+        gaussian = Mixture.from_covariances(
+            np.ones(1), floats(mean)[None], floats(covariance)[None]
+        )
         esd.model = RowModel(gaussian, np.zeros(width), np.ones(width), [])
     points = [esd.embed(table) for table in tables]
     squares = euclidean(points[0], points[-1], variances=True, root=False)

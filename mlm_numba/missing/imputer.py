@@ -35,8 +35,12 @@ class EMImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         ranges = column_ranges(table)
         if ranges.empty.any():
             names = column_names(self, np.flatnonzero(ranges.empty))
-            warnings.warn(f"These columns have no values, and are filled with 0: {names}.", stacklevel=2)
-        self.model_ = RowModel.fit(floats(table[sample_rows(len(table), ranges)]), self.n_components)
+            warnings.warn(
+                f"These columns have no values, and are filled with 0: {names}.", stacklevel=2
+            )
+        self.model_ = RowModel.fit(
+            floats(table[sample_rows(len(table), ranges)]), self.n_components
+        )
         self.n_components_ = len(self.model_.mixture.weights)
         self.objectives_ = np.array(self.model_.objectives)
         return self

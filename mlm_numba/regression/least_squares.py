@@ -101,7 +101,9 @@ def least_squares(
             return NormalEquations(None, gram, cross)
         del gram, cross
     basis = Interpolant(square, smoothing)
-    gram, cross = _accumulate(design._replace(basis=basis), rows.X, Y, chosen, square.group, verbose)
+    gram, cross = _accumulate(
+        design._replace(basis=basis), rows.X, Y, chosen, square.group, verbose
+    )
     if smoothing is not None:
         gram -= smoothing * basis(np.eye(len(gram)), total=0.0)  # the fitted function's roughness
     elif alpha:

@@ -22,7 +22,13 @@ class _Fit:
     """The steps that every machine starts with: references, and the distances among them."""
 
     def __init__(
-        self, space: InputSpace, X: np.ndarray, Y: np.ndarray, targets: Scaling, plan: Plan, count: int
+        self,
+        space: InputSpace,
+        X: np.ndarray,
+        Y: np.ndarray,
+        targets: Scaling,
+        plan: Plan,
+        count: int,
     ) -> None:
         self.Y, self.targets, self.plan = Y, targets, plan
         self.rows = Rows(space, X)

@@ -89,7 +89,9 @@ def _draw(
         best = 0
         while gap[best] < farthest * (1 - TIE):
             best += 1
-        if count and (farthest < floor or (floor >= 0 and farthest <= edge and not wins_ties[best])):
+        if count and (
+            farthest < floor or (floor >= 0 and farthest <= edge and not wins_ties[best])
+        ):
             break
         drawn[count], gap[best] = best, -np.inf
         count += 1

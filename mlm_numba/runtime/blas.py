@@ -35,7 +35,9 @@ def _call(library: str, name: str, *arguments: Any) -> None:
             leading = max(argument.strides[0] // 8, argument.shape[1], 1)
             pointers += [ctypes.c_void_p(argument.ctypes.data), ctypes.byref(ctypes.c_int(leading))]
         elif isinstance(argument, int | float):
-            number = ctypes.c_int(argument) if isinstance(argument, int) else ctypes.c_double(argument)
+            number = (
+                ctypes.c_int(argument) if isinstance(argument, int) else ctypes.c_double(argument)
+            )
             pointers.append(ctypes.byref(number))
         else:
             pointers.append(argument)

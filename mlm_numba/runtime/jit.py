@@ -19,16 +19,26 @@ def kernel(function: Callable[..., Any]) -> Any:
 
     Division by zero gives inf or NaN, as in NumPy, so that one point cannot abort a batch.
     """
-    return _cached(numba.njit(function, nogil=True, error_model="numpy"))
+    return _compile(function)
 
 
 def vector_kernel(function: Callable[..., Any]) -> Any:
     """A `kernel` whose sums may be reordered, so that they vectorise. NaN checks survive."""
-    flags = {"reassoc", "contract"}
-    return _cached(numba.njit(function, nogil=True, error_model="numpy", fastmath=flags))
+    return _compile(function, fastmath={"reassoc", "contract"})
 
 
-def _cached(dispatcher: Any) -> Any:
+def inner_kernel(function: Callable[..., Any]) -> Any:
+    """A `kernel` for inner loops, which allocates nothing.
+
+    It is inlined and counts no references to its arrays, which would cost more than a step does.
+    """
+    return _compile(function, _nrt=False, forceinline=True)
+
+
+def _compile(function: Callable[..., Any], **options: Any) -> Any:
+    # Numba lets a callee inherit the options that it leaves unset from whoever calls it first.
+    options = {"_nrt": True, "forceinline": False, "fastmath": False} | options
+    dispatcher = numba.njit(function, nogil=True, error_model="numpy", **options)
     if JIT_ENABLED:
         with suppress(RuntimeError):  # nowhere to write: compile in every process
             dispatcher._cache = _Cache(dispatcher.py_func)

@@ -4,7 +4,7 @@ import numpy as np
 
 from mlm_numba.arrays import Bools, Floats, read_only
 from mlm_numba.registry import Part
-from mlm_numba.runtime.jit import kernel
+from mlm_numba.runtime.jit import inner_kernel, kernel
 from mlm_numba.runtime.stages import stage
 from mlm_numba.solving import status
 from mlm_numba.solving.driver import iterate, judge_answers
@@ -58,7 +58,9 @@ def _best_start(
     initializers: tuple[Part, ...],
     seed: tuple[int, int],
 ) -> Floats:
-    frame, rng = problem.frame, np.random.default_rng(seed)
+    # Seeding takes as long as solving a point, so it is skipped if all call theirs `_rng`.
+    draws = any("_rng" not in part.parameters for part in initializers)
+    frame, rng = problem.frame, np.random.default_rng(seed) if draws else None
     z, lowest = np.zeros(problem.b.shape), np.full(len(distances), np.inf)
     for part in initializers:
         returned = part(references, distances, rng, problem=problem)
@@ -104,7 +106,7 @@ def _keep_lowest(
                     z[q, i] = candidate[i]
 
 
-@kernel
+@inner_kernel
 def _finish(
     centre: Floats, unit: float, axes: Floats, eigenvalues: Floats, cost_unit: float,
     c: Floats, b: Floats, variance: Floats, z: Floats,

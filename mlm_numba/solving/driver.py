@@ -12,7 +12,7 @@ from numba.typed import List
 from mlm_numba.arrays import Bools, Floats, Ints
 from mlm_numba.registry import Part
 from mlm_numba.runtime import memory
-from mlm_numba.runtime.jit import JIT_ENABLED, kernel
+from mlm_numba.runtime.jit import JIT_ENABLED, inner_kernel, kernel
 from mlm_numba.solving import status
 from mlm_numba.solving.reduced import ROUNDING, Problem
 from mlm_numba.solving.steps import Point, dot, shifted_step
@@ -48,10 +48,20 @@ def iterate(
     done = n_logged = 0
     while True:
         with solver.blamed():
-            done, n_logged = _iterate(
-                step, problem.frame.eigenvalues, problem.c, problem.b, z, tol, max_iter,
-                n_iter, codes, traced, log, done, n_logged,
-            )  # fmt: skip
+            task = (
+                problem.c,
+                problem.b,
+                z,
+                tol,
+                max_iter,
+                n_iter,
+                codes,
+                traced,
+                log,
+                done,
+                n_logged,
+            )
+            done, n_logged = _iterate(step, problem.frame.eigenvalues, task)
         if done == len(z):
             return log[:n_logged].copy() if n_traced else log
         memory.require(4 * log.size, "The trace", TRACE_REMEDY)
@@ -92,26 +102,21 @@ def _as_list(step: Any) -> Any:
 
 
 @kernel
-def _iterate(
-    steps: Any,
-    shared_eigenvalues: Floats,
-    c: Floats,
-    b: Floats,
-    answers: Floats,
-    tol: float,
-    max_iter: int,
-    n_iter: Ints,
-    codes: np.ndarray,
-    traced: Bools,
-    log: Floats,
-    first: int,
-    n_logged: int,
+def _iterate(steps: Any, eigenvalues: Floats, arguments: tuple[Any, ...]) -> tuple[int, int]:
+    size = len(eigenvalues)
+    work = np.empty(size), np.empty(size), np.zeros(size), np.empty(4 * size + 8)
+    # A copy, because threads would fight over the reference count of a shared array.
+    return _loop(steps[0], eigenvalues.copy(), work, arguments)
+
+
+@inner_kernel
+def _loop(
+    step: Any, eigenvalues: Floats, work: tuple[Floats, ...], arguments: tuple[Any, ...]
 ) -> tuple[int, int]:
     """Solve from query `first` on. Returns early, to be resumed, when the log is full."""
-    step = steps[0]
-    size = answers.shape[1]
-    z, g, s, scratch = np.empty(size), np.empty(size), np.zeros(size), np.empty(4 * size + 8)
-    eigenvalues = shared_eigenvalues.copy()  # threads would fight over its reference count
+    c, b, answers, tol, max_iter, n_iter, codes, traced, log, first, n_logged = arguments
+    z, g, s, scratch = work
+    size = len(z)
     radius = 1.0 if eigenvalues[-1] > 0 else 0.0
     for q in range(first, len(answers)):
         for i in range(size):
@@ -162,7 +167,7 @@ def _iterate(
     return len(answers), n_logged
 
 
-@kernel
+@inner_kernel
 def judge(point: Point, scale: float, tol: float, s: Floats) -> int:
     """A short step proves nothing, so ask what Newton's method would do from here.
 

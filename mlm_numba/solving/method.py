@@ -36,7 +36,12 @@ def takes_start(solver: Part) -> bool:
 
 
 def choose_method(
-    solver: Spec, initializer: Starts, tol: float, max_iter: int, tracing: bool, default: str,
+    solver: Spec,
+    initializer: Starts,
+    tol: float,
+    max_iter: int,
+    tracing: bool,
+    default: str,
     warn: bool = True,
 ) -> Method:
     """`default` is what "auto" means when neither an initialiser nor a trace is asked for."""
@@ -54,13 +59,17 @@ def choose_method(
         if initializer is not None and warn:
             message = f"The solver {part.name!r} takes no start, so the initializer is ignored."
             warnings.warn(message, stacklevel=3)
-    return Method(part, starts, check_non_negative(tol, "tol"), check_count(max_iter, "max_iter", 0))
+    return Method(
+        part, starts, check_non_negative(tol, "tol"), check_count(max_iter, "max_iter", 0)
+    )
 
 
 def _resolve_starts(initializer: Starts) -> tuple[Part, ...]:
     if isinstance(initializer, str):
         # "t_mean+lls" is how results name a list, and how a command line gives one.
-        initializer = re.split(r"\+(?![^(]*\))", initializer) if "+" in initializer else [initializer]
+        initializer = (
+            re.split(r"\+(?![^(]*\))", initializer) if "+" in initializer else [initializer]
+        )
     specs = initializer if isinstance(initializer, list | tuple) else [initializer]
     if not specs:
         raise ValueError("The list of initializers is empty.")

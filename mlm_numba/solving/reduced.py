@@ -7,13 +7,15 @@ c_k = ‖u_k‖² − δ_k², c = mean c_k and b = mean u_k c_k,
     J / K = (‖z‖² + c)² + 4 Σ λ_i z_i² − 4 b·z + var(c_k).
 """
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg.lapack import dsyevd
 
 from mlm_numba.arrays import Floats, Ints, floats, read_only
-from mlm_numba.runtime.jit import kernel, vector_kernel
+from mlm_numba.runtime.jit import inner_kernel, vector_kernel
+from mlm_numba.runtime.threads import blas_threads
 
 FLAT = 1e-12  # an eigenvalue below this share of the variance spans nothing
 ROUNDING = 1e-12  # what counts as zero among numbers of order one
@@ -67,10 +69,12 @@ def make_frame(references: Floats, within_span: bool = False) -> Frame:
     """`within_span` confines answers to the references' affine span."""
     references = read_only(references)
     centre, unit, u = _normalise(references)
-    if not np.isfinite(unit):
+    if not unit < np.inf:
         raise ValueError("references must be finite, but they hold NaN or infinity.")
-    axes = floats(dsyevd(u.T @ u)[1])
-    u = u @ axes
+    # Threads that BLAS wakes for this would still be spinning during the solve.
+    with blas_threads(1) if u.size > 1024 else nullcontext():
+        axes = floats(dsyevd(u.T @ u)[1])
+        u = u @ axes
     eigenvalues, norms = _second_moments(u)
     if within_span and eigenvalues[0] <= FLAT:
         # A single point keeps one axis of zero length, so that no array is empty.
@@ -130,27 +134,41 @@ def _moments(
 ) -> tuple[Floats, Floats, Floats]:
     """c, b and var(c_k) of each query, in one pass over its distances."""
     n, size = distances.shape
-    c, b, variance = np.empty(n), np.empty((n, u.shape[1])), np.empty(n)
-    height = min(max(TILE // size, 16), max(n, 1))
-    tile, share = np.empty((height, size)), 1 / size
+    c, b, variance = np.zeros(n), np.zeros((n, u.shape[1])), np.zeros(n)
+    width, share = min(size, TILE // 32), 1 / size
+    height = max(min(TILE // width, n), 1)
+    tile, product = np.empty(height * width), np.empty(height * u.shape[1])
     for top in range(0, n, height):
-        bottom = min(top + height, n)
-        for q in range(top, bottom):
-            # Measured from c_0 the sums do not cancel, and b is unchanged because Σ u_k = 0.
-            first = norms[0] - (distances[q, 0] * scale) ** 2
-            total = squares = 0.0
-            for k in range(size):
-                c_k = norms[k] - (distances[q, k] * scale) ** 2 - first
-                total += c_k
-                squares += c_k * c_k
-                tile[q - top, k] = c_k * share
-            c[q] = first + total * share
-            variance[q] = squares * share - (total * share) ** 2
-        np.dot(tile[: bottom - top], u, b[top:bottom])
+        rows = min(height, n - top)
+        for left in range(0, size, width):
+            columns = min(width, size - left)
+            for q in range(top, top + rows):
+                # Measured from c_0 the sums do not cancel, and b is unchanged because Σ u_k = 0.
+                first = norms[0] - (distances[q, 0] * scale) ** 2
+                total = squares = 0.0
+                at, to = np.uintp(left), np.uintp((q - top) * columns)  # unsigned: no wraparound
+                for k in range(np.uintp(columns)):
+                    c_k = norms[at + k] - (distances[q, at + k] * scale) ** 2 - first
+                    total += c_k
+                    squares += c_k * c_k
+                    tile[to + k] = c_k
+                c[q] += total * share
+                variance[q] += squares * share
+            # OpenBLAS is quicker with the short side of the product first.
+            part = product[: rows * u.shape[1]].reshape(u.shape[1], rows)
+            np.dot(
+                u[left : left + columns].T, tile[: rows * columns].reshape(rows, columns).T, part
+            )
+            for q in range(rows):
+                for i in range(u.shape[1]):
+                    b[top + q, i] += part[i, q] * share
+        for q in range(top, top + rows):
+            variance[q] -= c[q] * c[q]
+            c[q] += norms[0] - (distances[q, 0] * scale) ** 2
     return c, b, variance
 
 
-@kernel
+@inner_kernel
 def reduced_cost(z: Floats, eigenvalues: Floats, c: float, b: Floats) -> float:
     """J / K, less the constant var(c_k)."""
     mu, rest = c, 0.0
@@ -160,7 +178,7 @@ def reduced_cost(z: Floats, eigenvalues: Floats, c: float, b: Floats) -> float:
     return mu * mu + 4 * rest
 
 
-@kernel
+@inner_kernel
 def is_ambiguous(eigenvalues: Floats, c: float, b: Floats) -> bool:
     """Whether the global minimum is a mirror pair or a continuum.
 

@@ -9,7 +9,7 @@ import math
 from typing import NamedTuple
 
 from mlm_numba.arrays import Floats
-from mlm_numba.runtime.jit import kernel
+from mlm_numba.runtime.jit import inner_kernel
 
 
 class Point(NamedTuple):
@@ -23,7 +23,7 @@ class Point(NamedTuple):
     memory: Floats  # 4 L + 8 zeros at the start, then kept from step to step
 
 
-@kernel
+@inner_kernel
 def dot(a: Floats, b: Floats) -> float:
     """a·b, without the overhead of BLAS."""
     total = 0.0
@@ -32,7 +32,7 @@ def dot(a: Floats, b: Floats) -> float:
     return total
 
 
-@kernel
+@inner_kernel
 def shifted_step(point: Point, shift: float, s: Floats) -> bool:
     """Solve (diag(shift + 2λ) + 2 z zᵀ) s = −g in O(L); say if the matrix is positive definite.
 
@@ -61,7 +61,7 @@ def shifted_step(point: Point, shift: float, s: Floats) -> bool:
     return at_most_one and 0 < (inverse_pivot if j == 0 else -inverse_pivot) < math.inf
 
 
-@kernel
+@inner_kernel
 def cost_change(point: Point, s: Floats) -> float:
     """(J(z + s) − J(z)) / 4K, the units of g·s. Exact, and free of J's own cancellation."""
     z, g, eigenvalues = point.z, point.gradient, point.eigenvalues
@@ -72,7 +72,7 @@ def cost_change(point: Point, s: Floats) -> float:
     return change + growth * growth / 4
 
 
-@kernel
+@inner_kernel
 def backtrack(point: Point, s: Floats) -> bool:
     """Halve s until J falls by Armijo's share of the slope. False if it never does."""
     for _ in range(60):
