@@ -8,7 +8,11 @@ if not (_root / "mlm_numba" / "solvers").is_dir():
     __path__.append(str(_root))
 
 from mlm_numba import initializers, solvers
+from mlm_numba.estimators.classifier import MLMClassifier
+from mlm_numba.estimators.cv import MLMRegressorCV
+from mlm_numba.estimators.extreme import EMLMRegressor
 from mlm_numba.estimators.regressor import MLMRegressor
+from mlm_numba.estimators.sweep import sweep_references
 from mlm_numba.missing.esd import expected_squared_distances
 from mlm_numba.missing.imputer import EMImputer
 from mlm_numba.registry import (
@@ -22,7 +26,10 @@ from mlm_numba.solving.results import Result
 
 __all__ = [
     "EMImputer",
+    "EMLMRegressor",
+    "MLMClassifier",
     "MLMRegressor",
+    "MLMRegressorCV",
     "Result",
     "expected_squared_distances",
     "initializers",
@@ -32,4 +39,5 @@ __all__ = [
     "register_selector",
     "register_solver",
     "solvers",
+    "sweep_references",
 ]

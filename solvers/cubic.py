@@ -15,15 +15,15 @@ from mlm_numba.solving.reduced import Minimum, Problem
 @register_solver("cubic")
 def cubic(references: Floats, distances: Floats, problem: Problem) -> Minimum:
     """The closed form for one target. Estimators give each target a model of its own."""
-    z = _roots(problem.c + 2 * problem.frame.eigenvalues[0], problem.b)
-    return Minimum(z, np.zeros(len(z), np.intp))
+    z = best_roots(problem.c + 2 * problem.frame.eigenvalues[0], problem.b.ravel())
+    return Minimum(z[:, None], np.zeros(len(z), np.intp))
 
 
 @kernel
-def _roots(p: Floats, b: Floats) -> Floats:
-    z = np.empty((len(p), 1))
+def best_roots(p: Floats, b: Floats) -> Floats:
+    z = np.empty(len(p))
     for q in range(len(p)):
-        z[q, 0] = best_root(p[q], b[q, 0])
+        z[q] = best_root(p[q], b[q])
     return z
 
 

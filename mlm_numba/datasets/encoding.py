@@ -33,6 +33,7 @@ class Dataset:
     Y: np.ndarray = field(repr=False)
     input_names: list[str]
     target_names: list[str]
+    input_sources: np.ndarray = field(repr=False)  # (M,); one-hot columns share a number
     left_out: dict[str, str] = field(default_factory=dict)  # column name -> reason
     notes: list[str] = field(default_factory=list)  # the other choices made in reading
 
@@ -72,7 +73,9 @@ def encode(name: str, table: pd.DataFrame, targets: Sequence[str], notes: list[s
         ]
         if nominal:
             notes = [*notes, f"One-hot encoded {role}: {', '.join(nominal)}"]
-    return Dataset(name, X, Y, input_names, target_names, left_out, notes)
+    widths = [1 if _is_numeric(column) else len(_levels(column)) for column in inputs]
+    sources = np.repeat(np.arange(len(inputs)), widths)
+    return Dataset(name, X, Y, input_names, target_names, sources, left_out, notes)
 
 
 def _is_numeric(column: pd.Series) -> bool:

@@ -18,6 +18,8 @@ from mlm_numba.regression.plan import Plan, check_references
 from mlm_numba.regression.selectors import index_fault
 from mlm_numba.runtime.threads import blas_threads, thread_count
 
+SERIAL_ROWS = 1_000  # threads gain such a fit little, and cost it dearly on a busy machine
+
 
 class BaseMLM(BaseEstimator):
     n_references: int | float | str
@@ -29,12 +31,13 @@ class BaseMLM(BaseEstimator):
     verbose: bool
 
     @contextmanager
-    def _fitting(self) -> Iterator[None]:
-        """Hold BLAS to `n_jobs`, and leave the model as it was if the fit fails or is stopped."""
+    def _fitting(self, X: ArrayLike) -> Iterator[np.ndarray]:
+        """Check X, hold BLAS to `n_jobs`, and leave the model as it was if the fit is cut short."""
         before = dict(self.__dict__)
         try:
-            with blas_threads(thread_count(self.n_jobs)):
-                yield
+            table = self._table(X, reset=True)
+            with blas_threads(thread_count(self.n_jobs) if len(table) > SERIAL_ROWS else 1):
+                yield table
         except BaseException:
             self.__dict__ = before
             raise
@@ -68,6 +71,11 @@ class BaseMLM(BaseEstimator):
             names = column_names(self, space.empty_columns)
             warnings.warn(f"X has no values in column {names}, which is ignored.", stacklevel=3)
         return space
+
+    def _require_y(self, y: object) -> None:
+        if y is None:
+            name = type(self).__name__
+            raise ValueError(f"{name} requires y to be passed, but the target y is None.")
 
     def _queries(self, X: ArrayLike) -> np.ndarray:
         check_is_fitted(self)

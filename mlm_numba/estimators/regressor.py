@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlm_numba.arrays import Floats, Seed
 from mlm_numba.estimators.base import refuse_overflow
-from mlm_numba.estimators.targets import BaseRegressor, Training
+from mlm_numba.estimators.targets import BaseRegressor, Group, Training
 from mlm_numba.registry import Spec
 from mlm_numba.regression.inputs import InputSpace
 from mlm_numba.regression.machines import Machine
@@ -82,29 +82,29 @@ class MLMRegressor(BaseRegressor):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit on inputs (N, M) and targets (N,) or (N, L). NaN marks a gap in either."""
         method = self._method(None, None, None, None, False)
-        with self._fitting():
-            training = self._training(X, y, self.alpha)
+        with self._fitting(X) as table:
+            training = self._training(table, y, self.alpha)
             self._fit(training, self._input_space(training.X, training.plan), method)
         return self
 
     def _fit(self, training: Training, space: InputSpace, method: Method) -> None:
-        patterns = training.patterns()
-        if len(patterns) > 1:
-            training = training._replace(plan=training.plan._replace(n_fits=len(patterns) + 1))
-        whole = training.filled()
-        self._joint = Machine(space, whole.X, whole.Y, whole.targets, whole.plan)
-        self._machines = [(patterns[0][1], self._joint)]
-        if len(patterns) > 1:
-            parts = ((columns, training.subset(rows, columns)) for rows, columns in patterns)
-            self._machines = [
-                (columns, Machine(space.refitted(part.X), part.X, part.Y, part.targets, part.plan))
-                for columns, part in parts
-            ]
-        self._targets, self._seed = training.targets, training.plan.seed
-        self.references_ = self._joint.references
-        self._frame = None if method.per_target else make_frame(self.references_, within_span=True)
-        self.reference_indices_ = training.user_rows(self._joint.chosen)
+        n_patterns = len(training.patterns())
+        if n_patterns > 1:
+            training = training._replace(plan=training.plan._replace(n_fits=n_patterns + 1))
+        [joint] = training.filled().fit_groups(Machine, space)
+        self._adopt(joint, training.fit_groups(Machine, space) if n_patterns > 1 else [joint])
+        if not method.per_target:
+            self._frame = self._joint_frame()
+        self._seed = training.plan.seed
         self.n_iter_ = 1  # scikit-learn asks for it; the fit is direct, and only solves iterate
+
+    def _adopt(self, joint: Group[Machine], groups: list[Group[Machine]]) -> None:
+        self._joint, self._groups = joint, groups
+        self._frame: Frame | None = None
+        self.references_, self.reference_indices_ = (
+            joint.machine.references,
+            joint.reference_indices,
+        )
 
     def predict(self, X: ArrayLike) -> Floats:
         """Predict (n, L), or (n,) if y was 1-D."""
@@ -139,7 +139,7 @@ class MLMRegressor(BaseRegressor):
 
     def predict_distances(self, X: ArrayLike) -> Floats:
         """The first stage alone: δ, (n, K), the predicted distances to `references_`."""
-        queries, machine = self._queries(X), self._joint
+        queries, machine = self._queries(X), self._joint.machine
         shape = len(queries), len(self.references_)
         memory.require(
             shape[0] * shape[1], "This matrix of distances", "Pass fewer rows at a time."
@@ -190,7 +190,7 @@ class MLMRegressor(BaseRegressor):
     def _solve(self, X: np.ndarray, method: Method, trace: Traced) -> Result:
         if method.per_target:
             return self._in_user_units(self._solve_per_target(X, method))
-        machine = self._joint
+        machine = self._joint.machine
         result = solve_rows(
             self._joint_frame(), lambda rows: machine.output_distances(X[rows]), len(X),
             machine.block_height, method, trace, self.n_jobs, self._seed,
@@ -202,20 +202,20 @@ class MLMRegressor(BaseRegressor):
         result = Result.empty(len(X), n_targets, method, per_target=True)
 
         def work(rows: slice) -> None:
-            for columns, machine in self._machines:
-                solve_per_target(
-                    machine.ladders, machine.source_weights(X[rows]), result, rows, columns
-                )
+            for group in self._groups:
+                weights = group.machine.source_weights(X[rows])
+                solve_per_target(group.machine.ladders, weights, result, rows, group.columns)
 
-        map_blocks(work, blocks(len(X), self._joint.block_height), thread_count(self.n_jobs))
+        map_blocks(
+            work, blocks(len(X), self._joint.machine.block_height), thread_count(self.n_jobs)
+        )
         if n_targets == 1:
             for name in ("cost", "n_iter", "codes", "ambiguous"):
                 setattr(result, name, getattr(result, name)[:, 0])
         return result
 
     def _in_user_units(self, result: Result) -> Result:
-        y = self._targets.undo(result.y, out=result.y)
-        result.y = y[:, 0] if self._flat else y
+        result.y = self._unscaled(result.y)
         if result.trace is not None:
             result.trace.to_user_units = self._targets.undo
         return result

@@ -2,7 +2,8 @@
 
 import warnings
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,9 +15,22 @@ from mlm_numba.arrays import Bools, Floats, Ints, floats
 from mlm_numba.estimators.base import BaseMLM
 from mlm_numba.missing.model import RowModel
 from mlm_numba.registry import Part
-from mlm_numba.regression.inputs import check_magnitude, sample_rows
+from mlm_numba.regression.inputs import InputSpace, check_magnitude, sample_rows
+from mlm_numba.regression.machines import LinearMachine, Machine
 from mlm_numba.regression.plan import Plan
 from mlm_numba.regression.scaling import Scaling, column_ranges
+
+
+M = TypeVar("M", Machine, LinearMachine)
+
+
+@dataclass(frozen=True, eq=False)
+class Group(Generic[M]):
+    """A machine, the targets that it predicts, and its references as rows of the user's table."""
+
+    machine: M
+    columns: Ints
+    reference_indices: Ints
 
 
 class Training(NamedTuple):
@@ -44,12 +58,22 @@ class Training(NamedTuple):
         return rows if self.rows is None else self.rows[rows]
 
     def patterns(self) -> list[tuple[Bools, Ints]]:
-        """The targets grouped by which rows have them: each group can share one factorisation."""
+        """The targets grouped by which rows have them."""
         seen = ~np.isnan(self.Y.T)
         groups: dict[bytes, list[int]] = {}
         for column, rows in enumerate(seen):
             groups.setdefault(rows.tobytes(), []).append(column)
         return [(seen[columns[0]], np.array(columns)) for columns in groups.values()]
+
+    def fit_groups(self, kind: type[M], space: InputSpace) -> list[Group[M]]:
+        """A machine for each set of targets that the same rows have: one, if there are no gaps."""
+        groups = []
+        for rows, columns in self.patterns():
+            part = self.subset(rows, columns)
+            own = space if rows.all() else space.refitted(part.X)
+            machine = kind(own, part.X, part.Y, part.targets, part.plan)
+            groups.append(Group(machine, columns, part.user_rows(machine.chosen)))
+        return groups
 
     def filled(self) -> "Training":
         """With each gap in the targets replaced by its conditional mean, given the other targets."""
@@ -64,12 +88,8 @@ class Training(NamedTuple):
 class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseMLM):
     predict: Callable[..., Floats]
 
-    def _training(self, X: ArrayLike, y: ArrayLike | None, alpha: float) -> Training:
-        if y is None:
-            raise ValueError(
-                f"{type(self).__name__} requires y to be passed, but the target y is None."
-            )
-        table = self._table(X, reset=True)
+    def _training(self, table: np.ndarray, y: ArrayLike, alpha: float) -> Training:
+        self._require_y(y)
         Y = check_array(y, ensure_2d=False, ensure_all_finite="allow-nan", input_name="y")
         check_consistent_length(table, Y)
         self._flat, Y = Y.ndim == 1, Y.reshape(len(Y), -1)
@@ -81,8 +101,8 @@ class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseMLM):
             raise ValueError(f"Target {name!r} has no values: all are NaN.")
         if self.scale is None:
             check_magnitude((ranges.high - ranges.low).max(), "y")
-        targets = Scaling.fit(ranges, self.scale)
-        training = Training(table, Y, None, targets, self._plan(len(Y), alpha))
+        self._targets, self._n_rows = Scaling.fit(ranges, self.scale), len(Y)
+        training = Training(table, Y, None, self._targets, self._plan(len(Y), alpha))
         keep = ~np.isnan(Y).all(axis=1)
         if left_out := len(Y) - keep.sum():
             rows = (
@@ -92,6 +112,11 @@ class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseMLM):
             )
             warnings.warn(f"{rows} left out.", stacklevel=3)
         return training.subset(keep, np.arange(Y.shape[1]))
+
+    def _unscaled(self, y: Floats) -> Floats:
+        """In the units and shape of the user's y. Overwrites its argument."""
+        self._targets.undo(y, out=y)
+        return y[:, 0] if self._flat else y
 
     def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """R², averaged over the targets, each on the rows that have it."""

@@ -7,6 +7,7 @@ import numpy as np
 from mlm_numba.arrays import Floats, check_count, floats
 from mlm_numba.missing.em import fit_mixture
 from mlm_numba.missing.mixture import Mixture, conditional_moments
+from mlm_numba.runtime.threads import blas_threads
 
 Components = int | str
 
@@ -30,7 +31,8 @@ class RowModel(NamedTuple):
         first = np.nan_to_num(X[seen.argmax(axis=0), np.arange(X.shape[1])])
         location = first + (X - first).sum(axis=0, where=seen) / counts
         spread = np.sqrt(np.square(X - location).sum(axis=0, where=seen) / counts)
-        found = fit_mixture(_standardise(X, location, spread), size)
+        with blas_threads(1):  # many small products, for which threads only get in the way
+            found = fit_mixture(_standardise(X, location, spread), size)
         return cls(found.mixture, location, spread, found.objectives)
 
     def moments(self, X: Floats) -> tuple[Floats, Floats]:

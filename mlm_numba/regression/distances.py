@@ -4,7 +4,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from mlm_numba.arrays import Floats, floats
+from mlm_numba.arrays import Floats, floats, read_only
 from mlm_numba.registry import register_distance
 from mlm_numba.runtime.jit import vector_kernel
 
@@ -50,20 +50,24 @@ def euclidean(A: Floats, B: Floats, variances: bool = False, root: bool = True) 
 
     With `variances`, the last column is no coordinate but is added under the root.
     """
-    A, B, width = floats(A), floats(B), A.shape[1] - variances
+    A, B, width = read_only(A), read_only(B), A.shape[1] - variances
     if len(B) <= FEW < len(A):
         return floats(euclidean(B, A, variances, root).T)
-    if len(A) <= FEW:
+    if len(A) <= FEW or not width:
         # No products and infinite norms: every entry counts as cancelled.
-        out, norms = np.zeros((len(A), len(B))), np.full(max(len(A), len(B)), np.inf)
-        _from_products(out, norms, norms, A, B, width, root)
-        return out
-    centre = _column_means(A, width)
-    (left, left_norms), (right, right_norms) = _centred(A, centre), _centred(B, centre)
-    with np.errstate(over="ignore", invalid="ignore"):  # such entries are recomputed
-        out = left @ right.T
+        out, left_norms = np.zeros((len(A), len(B))), np.full(max(len(A), len(B)), np.inf)
+        right_norms = left_norms
+    else:
+        centre, out = _column_means(A, width), np.empty((len(A), len(B)))
+        (left, left_norms), (right, right_norms) = _centred(A, centre), _centred(B, centre)
+        _products(left, right, out)
     _from_products(out, left_norms, right_norms, A, B, width, root)
     return out
+
+
+@vector_kernel
+def _products(left: Floats, right: Floats, out: Floats) -> None:
+    np.dot(left, right.T, out)  # compiled, this is SciPy's BLAS: see runtime.blas
 
 
 @vector_kernel

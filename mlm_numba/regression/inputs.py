@@ -28,24 +28,49 @@ def sample_rows(n_rows: int, ranges: Ranges) -> Ints | slice:
 class InputSpace:
     """Drops the columns that are constant in training, scales the rest and measures distances."""
 
-    def __init__(self, X: np.ndarray, distance: Part, scale: str | None) -> None:
+    def __init__(
+        self, X: np.ndarray, distance: Part, scale: str | None, weights: Floats | None = None
+    ) -> None:
         ranges = column_ranges(X)
-        self.distance, self.scale = distance, scale
+        self.distance, self.scale, self.exponent = distance, scale, 1.0
+        self.weights = np.ones(X.shape[1]) if weights is None else weights
         self.empty_columns = np.flatnonzero(ranges.empty)
         self.columns = np.flatnonzero(ranges.varying)
-        self.scaling = Scaling.fit(ranges, scale).select(self.columns)
+        offset, span = Scaling.fit(ranges, scale)
+        self.scaling = Scaling(offset, span / self.weights).select(self.columns)
         if scale is None and len(self.columns):
             check_magnitude((ranges.high - ranges.low)[self.columns].max(), "X")
         self.metric: Any = None
         if hasattr(distance.function, "pairwise"):
-            made = inspect.isclass(distance.function)
-            self.metric = distance() if made else copy.deepcopy(distance.function)
-            with stage("embedding"):
-                self._call("fit", self.scaled(X[sample_rows(len(X), ranges)]))
+            self._fit_metric(X[sample_rows(len(X), ranges)])
+
+    def _fit_metric(self, X: np.ndarray) -> None:
+        part = self.distance
+        self.metric = part() if inspect.isclass(part.function) else copy.deepcopy(part.function)
+        with stage("embedding"):
+            self._call("fit", self.scaled(X))
 
     def refitted(self, X: np.ndarray) -> "InputSpace":
         """The same kind of space, for some of the rows."""
-        return InputSpace(X, self.distance, self.scale)
+        return InputSpace(X, self.distance, self.scale, self.weights).raised(self.exponent)
+
+    def raised(self, exponent: float) -> "InputSpace":
+        """With every distance raised to a power."""
+        other = copy.copy(self)
+        other.exponent = exponent
+        return other
+
+    def reweighted(self, factors: Floats, X: np.ndarray) -> "InputSpace":
+        """With each varying input stretched. A distance that cannot follow is refitted on X."""
+        other = copy.copy(self)
+        other.weights = self.weights.copy()
+        other.weights[self.columns] *= factors
+        other.scaling = Scaling(self.scaling.offset, self.scaling.span / factors)
+        if hasattr(self.metric, "rescaled"):
+            other.metric = self.metric.rescaled(factors)
+        elif self.metric is not None:
+            other._fit_metric(X)
+        return other
 
     def scaled(self, X: np.ndarray) -> Floats:
         return self.scaling.apply(X if len(self.columns) == X.shape[1] else X[:, self.columns])
@@ -61,19 +86,23 @@ class InputSpace:
 
     def pairwise(self, A: Floats, B: Floats) -> Floats:
         """A new (len(A), len(B)) array, which the caller may overwrite."""
-        part = self.distance
         with stage("distances"):
-            if part.builtin:
-                return self.metric.pairwise(A, B)
-            if not A.shape[1]:
-                return np.zeros((len(A), len(B)))
-            A, B = read_only(A), read_only(B)
-            out = part.numbers(part(A, B) if self.metric is None else self._call("pairwise", A, B))
-            if out.shape != (len(A), len(B)):
-                raise part.broken(f"returned shape {out.shape} for {len(A)} and {len(B)} rows")
-            if out.size and not 0 <= out.min() <= out.max() < np.inf:
-                raise part.broken("returned NaN, infinity or a negative number")
-            return out
+            out = self.metric.pairwise(A, B) if self.distance.builtin else self._checked(A, B)
+            if self.exponent == 1:
+                return out
+            # A root and a product are five times quicker than a power.
+            return np.multiply(out, out ** (self.exponent - 1), out=out)
+
+    def _checked(self, A: Floats, B: Floats) -> Floats:
+        if not A.shape[1]:
+            return np.zeros((len(A), len(B)))
+        part, A, B = self.distance, read_only(A), read_only(B)
+        out = part.numbers(part(A, B) if self.metric is None else self._call("pairwise", A, B))
+        if out.shape != (len(A), len(B)):
+            raise part.broken(f"returned shape {out.shape} for {len(A)} and {len(B)} rows")
+        if out.size and not 0 <= out.min() <= out.max() < np.inf:
+            raise part.broken("returned NaN, infinity or a negative number")
+        return out
 
     def _call(self, method: str, *arguments: Floats) -> Any:
         with self.distance.blamed():
@@ -83,8 +112,8 @@ class InputSpace:
 class Rows:
     """The training rows as points. Index it for a block; a large table is never held whole."""
 
-    def __init__(self, space: InputSpace, X: np.ndarray) -> None:
-        self.space, self.X = space, X
+    def __init__(self, space: InputSpace, X: np.ndarray, n_threads: int) -> None:
+        self.space, self.X, self.n_threads = space, X, n_threads
         self.held: Floats | None = None
         if X.size <= HELD_CELLS:
             self.held = self.gather()

@@ -16,7 +16,7 @@ from mlm_numba.regression.inputs import InputSpace
 from mlm_numba.runtime import blas, memory
 from mlm_numba.runtime.jit import kernel, vector_kernel
 from mlm_numba.runtime.stages import stage
-from mlm_numba.runtime.threads import blocks, map_blocks
+from mlm_numba.runtime.threads import blas_threads, blocks, map_blocks
 
 SAME = 1e-11  # points closer than this share of their distance from the anchor are one point
 LOST = 1e-13  # a squared pivot below this share of its diagonal entry is rounding noise
@@ -31,7 +31,8 @@ class Square:
 
     def __init__(self, space: InputSpace, points: Floats, n_threads: int, merge: bool) -> None:
         self.space, self.n_threads = space, n_threads
-        copy_of = self._measure(points)
+        with blas_threads(1):
+            copy_of = self._measure(points)
         self.group: Ints = np.arange(len(points))
         if merge and (copy_of < self.group).any():
             while (copy_of[copy_of] != copy_of).any():

@@ -35,7 +35,7 @@ class Linear(NamedTuple):
     intercept: Floats | None = None
 
     def __call__(self, distances: Floats) -> Floats:
-        out = self.coefficients @ distances
+        out = blas.product(self.coefficients, distances)
         return out if self.intercept is None else np.add(out, self.intercept, out=out)
 
     def select(self, rows: slice) -> "Linear":
@@ -51,7 +51,7 @@ class NormalEquations(NamedTuple):
 
     def __call__(self, distances: Floats) -> Floats:
         features = distances if self.basis is None else self.basis(distances)
-        return self.cross @ blas.cholesky_solve(self.factor, features)
+        return blas.product(self.cross, blas.cholesky_solve(self.factor, features))
 
     def solved(self) -> Linear:
         """The same map as one matrix, which overwrites `cross`."""
@@ -67,7 +67,7 @@ class NormalEquations(NamedTuple):
 def fold(basis: Interpolant, values: Floats) -> Linear:
     """d ↦ valuesᵀ basis(d) as one matrix, which the symmetry of D allows. Overwrites `values`."""
     intercept = values.T @ basis(np.zeros((len(values), 1)))
-    return Linear(basis(values, total=0.0).T, intercept)
+    return Linear(basis(values, total=0.0).T.copy(), intercept)
 
 
 class Design(NamedTuple):

@@ -1,5 +1,6 @@
 """Fitted distance regressions, for targets without gaps."""
 
+import copy
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -15,7 +16,7 @@ from mlm_numba.regression.responses import Knots, OutputDistances, Response, Tar
 from mlm_numba.regression.scaling import Scaling, column_ranges
 from mlm_numba.runtime import blas
 from mlm_numba.runtime.stages import stage
-from mlm_numba.runtime.threads import blocks
+from mlm_numba.runtime.threads import blocks, map_blocks
 
 
 class _Fit:
@@ -31,7 +32,7 @@ class _Fit:
         count: int,
     ) -> None:
         self.Y, self.targets, self.plan = Y, targets, plan
-        self.rows = Rows(space, X)
+        self.rows = Rows(space, X, plan.n_threads)
         self.chosen = plan.choose(self.rows, count)
         self.full = plan.is_full(len(X), count)
         # Smoothing keeps repeated rows apart, as the separate observations that they are.
@@ -93,6 +94,21 @@ class Machine:
             self.shares = np.ones(knots.size)
             self.ladders = make_ladders(self.references, knots.knots, each, self.shares)
 
+    def truncated(self, count: int) -> "Machine | None":
+        """The machine of the first `count` references, if it is a corner of this one."""
+        weights, size = self.weights, len(self.references)
+        if not isinstance(weights, NormalEquations) or weights.basis or len(self.points) < size:
+            return None
+        cut, first = copy.copy(self), slice(count)
+        cut.points, cut.chosen, cut.references = (
+            self.points[first],
+            self.chosen[first],
+            self.references[first],
+        )
+        cut.weights = NormalEquations(None, weights.factor[first, first], weights.cross[:, first])
+        cut._on_rows(self.values, self.group, self.shares)
+        return cut
+
     @property
     def block_height(self) -> int:
         """Queries per block: enough for a fast product, yet small beside the model."""
@@ -126,8 +142,6 @@ class Machine:
 class LinearMachine:
     """The Extreme MLM: the targets themselves, regressed on the input distances."""
 
-    block_height = 512
-
     def __init__(
         self, space: InputSpace, X: np.ndarray, Y: np.ndarray, targets: Scaling, plan: Plan
     ) -> None:
@@ -137,9 +151,18 @@ class LinearMachine:
         if fit.full:
             means = np.zeros((len(square.points), Y.shape[1]))
             np.add.at(means, square.group, targets.apply(Y[fit.chosen]))
-            self.linear = fold(Interpolant(square, plan.smoothing), means / square.counts[:, None])
+            self.linear = fold(
+                Interpolant(square, plan.smoothing, plan.verbose), means / square.counts[:, None]
+            )
         else:
             self.linear = fit.regress([Targets(Y.shape[1])]).solved()
 
-    def predict(self, X: np.ndarray) -> Floats:
-        return self.linear(self.space.pairwise(self.points, self.space.embed(X))).T
+    def predict(self, X: np.ndarray, n_threads: int) -> Floats:
+        y = np.empty((len(X), len(self.linear.coefficients)))
+
+        def work(rows: slice) -> None:
+            distances = self.space.pairwise(self.points, self.space.embed(X[rows]))
+            y[rows] = self.linear(distances).T
+
+        map_blocks(work, blocks(len(X), min(max(2**18 // len(self.points), 256), 4096)), n_threads)
+        return y

@@ -53,17 +53,22 @@ def solve_per_target(
 ) -> None:
     """Fill `rows` and `columns` of `out` from weights (S, n)."""
     with stage("δ"):
-        moments = _climb(weights, *ladders[:5])
+        moments = climb(ladders, weights)
     with stage("iterations"):
         outputs = out.y[rows], out.cost[rows], out.codes[rows], out.ambiguous[rows]
         _solve(moments, *ladders[5:], columns, *outputs)
+
+
+def climb(ladders: Ladders, weights: Floats) -> Floats:
+    """The means of c_k, u_k c_k and c_k² for each target and query, as (L, 3, n)."""
+    return _climb(weights, *ladders[:5])
 
 
 @vector_kernel
 def _climb(
     weights: Floats, starts: Ints, sources: Ints, shares: Floats, heights: Floats, marks: Floats
 ) -> Floats:
-    """The means of c_k, u_k c_k and c_k², as (L, 3, n). The inner loops run along the queries."""
+    """The inner loops run along the queries, so that they vectorise."""
     n = weights.shape[1]
     moments = np.zeros((len(starts) - 1, 3, n))
     delta, slope = np.empty(n), np.empty(n)

@@ -11,6 +11,7 @@ from mlm_numba.regression.inputs import Rows
 from mlm_numba.regression.selectors import select
 from mlm_numba.runtime import memory
 from mlm_numba.runtime.stages import stage
+from mlm_numba.runtime.threads import blas_threads
 
 AUTO_ALL_ROWS = 10_000  # "auto" takes every row up to here: 0.75 GiB and some seconds
 AUTO_REFERENCES = 3_000  # and this many beyond, where a fit costs N K² in place of N³ / 3
@@ -35,10 +36,8 @@ class Plan(NamedTuple):
         wanted = self.n_references
         if not isinstance(self.selector, Part):
             count = len(self.selector)
-        elif isinstance(wanted, Integral):
-            count = min(int(wanted), n_rows)  # a target with gaps has fewer rows
         elif isinstance(wanted, Real):
-            count = max(round(float(wanted) * n_rows), 1)
+            count = count_of(wanted, n_rows)
         else:
             count = n_rows if n_rows <= AUTO_ALL_ROWS else AUTO_REFERENCES
             while count > 1 and not memory.fits(2 * self.doubles(n_rows, count, n_responses)):
@@ -65,11 +64,17 @@ class Plan(NamedTuple):
             return self.selector
         if count == len(rows):
             return np.arange(count)
-        with stage("selection"):
+        with stage("selection"), blas_threads(1):
             return select(self.selector, rows, count, np.random.default_rng(self.seed))
 
 
-def check_references(n_references: Any, selector: Part | Ints, n_rows: int) -> None:
+def count_of(n_references: Any, n_rows: int) -> int:
+    if isinstance(n_references, Integral):
+        return min(int(n_references), n_rows)  # a target with gaps has fewer rows
+    return max(round(float(n_references) * n_rows), 1)
+
+
+def check_references(n_references: Any, selector: Part | Ints | None, n_rows: int) -> None:
     if isinstance(n_references, str) and n_references == "auto":
         return
     is_count = isinstance(n_references, Integral) and not isinstance(n_references, bool)
@@ -81,7 +86,7 @@ def check_references(n_references: Any, selector: Part | Ints, n_rows: int) -> N
         )
     if is_count and n_references > n_rows:
         raise ValueError(f"n_references={n_references} is more than the n_samples={n_rows} rows.")
-    if not isinstance(selector, Part) and n_references != len(selector):
+    if isinstance(selector, np.ndarray) and n_references != len(selector):
         raise ValueError(
             f"selector names {len(selector)} rows, but n_references={n_references!r}. "
             "Leave n_references at 'auto'."

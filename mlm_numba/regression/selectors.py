@@ -10,7 +10,7 @@ from mlm_numba.arrays import Floats, Ints, read_only
 from mlm_numba.registry import Part, register_selector
 from mlm_numba.regression.inputs import Rows
 from mlm_numba.runtime.jit import kernel
-from mlm_numba.runtime.threads import blocks
+from mlm_numba.runtime.threads import blocks, map_blocks
 
 TIE = 1e-11  # distances this close, relatively, differ by rounding only
 POOL = 1024
@@ -69,10 +69,30 @@ def maximin(rows: Rows, n_references: int, rng: np.random.Generator) -> Ints:
     return chosen
 
 
+@register_selector("kmeans")
+def kmeans(X: Floats, n_references: int, rng: np.random.Generator) -> Ints:
+    """From each k-means cluster, the row nearest its centre."""
+    from sklearn.cluster import KMeans
+
+    # k-means needs distinct rows, and gains little from more than some dozens a cluster.
+    sample = rng.permutation(len(X))[: max(20_000, 30 * n_references)]
+    distinct = np.unique(X[sample], axis=0, return_index=True, return_counts=True)[1:]
+    rows, counts = sample[distinct[0]], distinct[1]
+    if len(rows) > n_references:
+        clusters = KMeans(n_references, n_init=1, random_state=rng.integers(2**31))
+        labels = clusters.fit_predict(X[rows], sample_weight=counts)
+        order = np.argsort(((X[rows] - clusters.cluster_centers_[labels]) ** 2).sum(axis=1))
+        rows = rows[order[np.unique(labels[order], return_index=True)[1]]]
+    return np.concatenate([rows, sample[~np.isin(sample, rows)]])[:n_references]
+
+
 def _lower(gap: Floats, rows: Rows, points: Floats) -> Floats:
     """Lower each row's gap to its distance from the nearest of `points`."""
-    for block in blocks(len(rows), min(2**19 // len(points), 16_384)):
+
+    def work(block: slice) -> None:
         np.minimum(gap[block], rows.pairwise(points, rows[block]).min(axis=0), out=gap[block])
+
+    map_blocks(work, blocks(len(rows), min(2**19 // len(points), 16_384)), rows.n_threads)
     return gap
 
 

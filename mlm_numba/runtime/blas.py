@@ -3,6 +3,9 @@
 These are SciPy's routines, called through their C pointers: its Python wrappers hold the GIL
 and copy any block that is part of a larger matrix. Fortran sees each block transposed, which is
 why a lower triangle is called "U" below.
+
+NumPy brings a BLAS of its own, and the idle threads of either spin against the other's. So all
+large products that may run on several BLAS threads go through SciPy's.
 """
 
 import ctypes
@@ -16,7 +19,7 @@ from tqdm import tqdm
 from mlm_numba.arrays import Floats
 from mlm_numba.runtime.threads import blocks
 
-PANEL = 384  # columns factorised at a time; Ctrl-C is heard between panels
+PANEL = 512  # columns factorised at a time; Ctrl-C is heard between panels
 
 
 @cache
@@ -42,6 +45,18 @@ def _call(library: str, name: str, *arguments: Any) -> None:
         else:
             pointers.append(argument)
     _routine(library, name)(*pointers)
+
+
+def product(a: Floats, b: Floats) -> Floats:
+    """a b"""
+    if len(a) * b.size < 2**18:  # too small for threads, and NumPy is quicker to call
+        return a @ b
+    out = np.empty((len(a), b.shape[1]))
+    if b.shape[1] == 1:
+        _call("blas", "dgemv", b"T", len(b), len(a), 1.0, a, b, 0.0, out)
+    else:
+        _call("blas", "dgemm", b"N", b"N", b.shape[1], len(a), len(b), 1.0, b, a, 0.0, out)
+    return out
 
 
 def add_product(out: Floats, a: Floats, b: Floats) -> None:

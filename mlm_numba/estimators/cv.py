@@ -1,0 +1,128 @@
+"""The MLM with smoothing and input weights that it chooses itself."""
+
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
+
+from mlm_numba.arrays import Floats, Seed, floats
+from mlm_numba.estimators.regressor import MLMRegressor
+from mlm_numba.registry import Spec
+from mlm_numba.regression.inputs import InputSpace
+from mlm_numba.regression.leave_one_out import leave_one_out
+from mlm_numba.regression.tuning import Settings, tune, tuning_rows
+from mlm_numba.runtime.threads import thread_count
+from mlm_numba.solving.method import Starts
+
+
+class MLMRegressorCV(MLMRegressor):
+    """The most accurate MLM: it smooths noisy targets and plays down irrelevant inputs.
+
+    Smoothing and the distance's exponent are chosen by the closed-form leave-one-out error. Each
+    input is weighted by the size of the model's own gradient along it, if that helps on held-out
+    rows. All are chosen on at most 2,000 rows.
+
+    Parameters
+    ----------
+    smoothing : "auto", or γ > 0 in the units of the scaled, weighted input distances.
+    input_weights : "auto", None for equal weights, or a positive weight per input.
+    exponent : the power in (0, 2) to which input distances are raised. "auto" is 1 or 1.5.
+
+    The others are those of `MLMRegressor`.
+
+    Attributes
+    ----------
+    smoothing_, exponent_ : the values in use.
+    input_weights_ : (M,), the weights in use; all 1 where learning them did not help.
+    feature_importances_ : (M,), the gradient's size along each input times that input's standard
+        deviation, as shares.
+    """
+
+    def __init__(
+        self,
+        n_references: int | float | str = "auto",
+        selector: Spec | ArrayLike = "maximin",
+        distance: Any = "auto",
+        solver: Spec = "auto",
+        initializer: Starts = None,
+        smoothing: float | str = "auto",
+        input_weights: ArrayLike | str | None = "auto",
+        exponent: float | str = "auto",
+        scale: str | None = "minmax",
+        tol: float = 1e-4,
+        max_iter: int = 400,
+        n_jobs: int | None = -1,
+        random_state: Seed = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_references = n_references
+        self.selector = selector
+        self.distance = distance
+        self.solver = solver
+        self.initializer = initializer
+        self.smoothing = smoothing
+        self.input_weights = input_weights
+        self.exponent = exponent
+        self.scale = scale
+        self.tol = tol
+        self.max_iter = max_iter
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+        """Fit on inputs (N, M) and targets (N,) or (N, L). NaN marks a gap in either."""
+        method = self._method(None, None, None, None, False)
+        with self._fitting(X) as table:
+            training = self._training(table, y, alpha=0.0)
+            training.plan.count(len(training.X), training.Y.shape[1])  # refuse before tuning
+            space = self._input_space(training.X, training.plan)
+            rows = tuning_rows(len(training.X))
+            Y = training.targets.apply(training.filled().Y[rows])
+            given = Settings(
+                self._given_weights(space), self._given("exponent", 2), self._given("smoothing")
+            )
+            tuned = tune(space, training.X[rows], Y, given, training.plan.n_threads)
+            self.smoothing_, self.exponent_ = tuned.smoothing, tuned.space.exponent
+            self.input_weights_ = tuned.space.weights
+            self.feature_importances_ = np.zeros(self.n_features_in_)
+            self.feature_importances_[space.columns] = tuned.importances / (
+                tuned.importances.sum() or 1
+            )
+            plan = training.plan._replace(smoothing=tuned.smoothing)
+            self._fit(training._replace(plan=plan), tuned.space, method)
+        return self
+
+    def predict_loo(self) -> Floats:
+        """Each training row's prediction by the model without that row, in closed form.
+
+        The scaling and the chosen values stay as they are. Learnt weights have seen every row,
+        so with them the errors are optimistic. Where y had a gap, the result is NaN.
+        """
+        check_is_fitted(self)
+        method = self._method(None, None, None, None, False, warn=False)
+        y = np.full((self._n_rows, self.references_.shape[1]), np.nan)
+        for group in self._groups if method.per_target else [self._joint]:
+            answers = leave_one_out(group.machine, method, thread_count(self.n_jobs), self._seed)
+            y[np.ix_(group.reference_indices, group.columns)] = answers
+        return self._unscaled(y)
+
+    def _given(self, name: str, limit: float = np.inf) -> float | None:
+        value = getattr(self, name)
+        if isinstance(value, str) and value == "auto":
+            return None
+        if not isinstance(value, Real) or not 0 < float(value) < limit:
+            raise ValueError(f"{name} must be 'auto' or a number in (0, {limit}), got {value!r}.")
+        return float(value)
+
+    def _given_weights(self, space: InputSpace) -> Floats | None:
+        given, size = self.input_weights, self.n_features_in_
+        if isinstance(given, str) and given == "auto":
+            return None
+        weights = np.ones(size) if given is None else np.asarray(given)
+        numbers = weights.shape == (size,) and weights.dtype.kind in "fiu"
+        if not (numbers and 0 < weights.min() <= weights.max() < np.inf):
+            raise ValueError(f"input_weights must be 'auto', None or {size} positive numbers.")
+        return floats(weights[space.columns])

@@ -1,0 +1,167 @@
+"""Choose smoothing, input weights and the distance's exponent from the training rows alone.
+
+The smoothed model is kernel ridge on the doubly centred −D, with a free intercept. Smoothing is
+measured here as a share of the mean distance, which keeps its meaning when the weights change.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlm_numba.arrays import Floats, Ints
+from mlm_numba.regression.inputs import InputSpace
+from mlm_numba.regression.interpolation import Interpolant, Square
+from mlm_numba.regression.least_squares import fold
+from mlm_numba.runtime.threads import blas_threads, map_blocks
+
+TUNING_ROWS = 2_000  # an eigendecomposition of this size takes about a second
+SMOOTHINGS = np.logspace(-4, 2, 25)
+EXPONENTS = (1.0, 1.5)  # of the distance: 1 suits rough targets, 1.5 smooth ones
+N_FOLDS = 5
+MAX_ROUNDS = 4
+LEAST_WEIGHT = 1e-3  # so that rows which differ only in an ignored input stay apart
+
+
+class Settings(NamedTuple):
+    """None stands for one that is still to be chosen."""
+
+    weights: Floats | None  # per varying input
+    exponent: float | None
+    smoothing: float | None  # γ, in the units of the weighted and raised distances
+
+
+class Tuned(NamedTuple):
+    space: InputSpace  # weighted and raised
+    smoothing: float
+    importances: Floats  # per varying input
+
+
+class _Model:
+    """The smoothed model of some rows."""
+
+    def __init__(self, space: InputSpace, X: np.ndarray, Y: Floats) -> None:
+        self.space, self.X, self.Y = space, X, Y
+        self.points = space.embed(X)
+        self.distances = space.pairwise(self.points, self.points)
+        np.fill_diagonal(self.distances, 0)
+        self.unit = float(self.distances.mean()) or 1.0
+
+    def scores(self, smoothing: float | None) -> tuple[float, float]:
+        """The lowest leave-one-out error, and the smoothing that gives it, as a share."""
+        shares = SMOOTHINGS if smoothing is None else np.array([smoothing / self.unit])
+        errors = leave_one_out_errors(self.distances, self.Y, shares * self.unit)
+        return errors.min(), shares[errors.argmin()]
+
+    def fit(self, share: float) -> "_Model":
+        square = Square(self.space, self.points, 1, merge=False)
+        self.linear = fold(Interpolant(square, share * self.unit), self.Y.copy())
+        return self
+
+    def squared_errors(self, X: np.ndarray, Y: Floats) -> Floats:
+        predicted = self.linear(self.space.pairwise(self.points, self.space.embed(X))).T
+        return ((predicted - Y) ** 2).sum(axis=1)
+
+    @property
+    def weights(self) -> Floats:
+        return self.space.weights[self.space.columns]
+
+    def sensitivities(self) -> Floats:
+        """The root of the squared gradient along each unweighted input, summed over rows and targets.
+
+        With R = 1 / D and coefficients a, the gradient at row i is Σ_k R_ik a_k (x_i − x_k). Its
+        sum of squares is a quadratic form in an input's column, the same form for every input.
+        """
+        a = self.linear.coefficients.T
+        x = np.nan_to_num(self.points[:, : len(self.weights)])
+        x -= x.mean(axis=0)
+        R = np.zeros_like(self.distances)  # at its own tip, a cone has no gradient
+        np.divide(1, self.distances, out=R, where=self.distances > 1e-5 * self.unit)
+        s = R @ a
+        form = (R.T @ R) * (a @ a.T) - R * (2 * s @ a.T)
+        form[np.diag_indices_from(form)] += (s * s).sum(axis=1)
+        return np.sqrt(np.maximum((x * (form @ x)).sum(axis=0), 0)) * self.weights
+
+    def reweighted(self) -> "_Model":
+        slopes = self.sensitivities()
+        if not slopes.any():
+            return self
+        weights = np.maximum(slopes / np.sqrt((slopes**2).mean()), LEAST_WEIGHT)
+        return _Model(self.space.reweighted(weights / self.weights, self.X), self.X, self.Y)
+
+
+def leave_one_out_errors(distances: Floats, Y: Floats, smoothings: Floats) -> Floats:
+    """The mean squared leave-one-out error at each γ, from one eigendecomposition."""
+    n, means = len(Y), distances.mean(axis=0)
+    # The constant vector is the intercept's. Give it an eigenvalue above the rest, and drop it.
+    kernel = means + means[:, None] - distances + 2 * (distances.max() or 1.0)
+    values, vectors = np.linalg.eigh(kernel)
+    values, vectors = values[:-1], vectors[:, :-1]
+    shrink = 1 / (values[:, None] + smoothings)
+    projected, diagonals = vectors.T @ Y, (vectors * vectors) @ shrink
+    residuals = (
+        vectors @ (projected * s[:, None]) / d[:, None]
+        for s, d in zip(shrink.T, diagonals.T, strict=True)
+    )
+    return np.array([np.vdot(r, r) / n for r in residuals])
+
+
+def tune(space: InputSpace, X: np.ndarray, Y: Floats, given: Settings, n_threads: int) -> Tuned:
+    """Choose what is not given, on rows X with scaled targets Y."""
+    if given.weights is not None:
+        space = space.reweighted(given.weights, X)
+    if len(X) < 3 or not len(space.columns):
+        space = space.raised(given.exponent or 1.0)
+        return Tuned(space, given.smoothing or 1e-12, np.ones(len(space.columns)))
+    n_threads = n_threads if len(X) > 150 else 1
+    with blas_threads(1):
+        model = _Model(space, X, Y)
+        scored = {1.0: model.scores(given.smoothing)}
+        share = scored[1.0][1]
+        if given.weights is None:
+            for _ in range(_helpful_rounds(model, share, n_threads)):
+                model, scored = model.fit(share).reweighted(), {}
+
+        def candidate(exponent: float) -> tuple[float, float, float]:
+            raised = model if exponent == 1 else _Model(model.space.raised(exponent), X, Y)
+            error, share = scored.get(exponent) or raised.scores(given.smoothing)
+            return error, exponent, share * raised.unit
+
+        candidates = map_blocks(
+            candidate, [given.exponent] if given.exponent else EXPONENTS, n_threads
+        )
+        _, exponent, smoothing = min(candidates)
+        importances = model.fit(share).sensitivities() * np.nanstd(space.scaled(X), axis=0)
+    weights = 1.0 if given.weights is None else given.weights
+    return Tuned(model.space.raised(exponent), given.smoothing or smoothing, importances / weights)
+
+
+def _helpful_rounds(model: _Model, share: float, n_threads: int) -> int:
+    """How many rounds of reweighting lower the error on rows that the weights have not seen.
+
+    The leave-one-out error cannot say: every row has shaped the weights. So they are learnt afresh
+    in each fold. The first round must gain half a standard error, and each later one something.
+    """
+    X, Y = model.X, model.Y
+    if len(model.weights) < 2 or len(X) < 4 * N_FOLDS:
+        return 0
+    held_out = np.random.default_rng(0).permutation(len(X)) % N_FOLDS == np.arange(N_FOLDS)[:, None]
+    models: dict[int, _Model] = {}
+
+    def advance(k: int) -> Floats:
+        test = held_out[k]
+        models[k] = (
+            models[k].reweighted() if k in models else _Model(model.space, X[~test], Y[~test])
+        )
+        return models[k].fit(share).squared_errors(X[test], Y[test])
+
+    errors = np.concatenate(map_blocks(advance, range(N_FOLDS), n_threads))
+    for rounds in range(MAX_ROUNDS):
+        previous, errors = errors, np.concatenate(map_blocks(advance, range(N_FOLDS), n_threads))
+        gain = previous - errors
+        if gain.mean() <= (0 if rounds else gain.std() / np.sqrt(len(gain)) / 2):
+            return rounds
+    return MAX_ROUNDS
+
+
+def tuning_rows(n_rows: int) -> Ints:
+    return np.sort(np.random.default_rng(0).permutation(n_rows)[:TUNING_ROWS])
