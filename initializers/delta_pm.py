@@ -16,6 +16,7 @@ from mlm_numba.runtime.threads import blocks
 from mlm_numba.solving.reduced import Problem
 
 MAX_TARGETS = 24  # the table takes 64 MiB here, and a query some milliseconds
+QUICK_TARGETS = 20  # comparisons leave it out beyond this, unless asked
 
 
 @register_initializer("delta_pm")

@@ -16,13 +16,17 @@ from mlm_numba.estimators.sweep import sweep_references
 from mlm_numba.missing.esd import expected_squared_distances
 from mlm_numba.missing.imputer import EMImputer
 from mlm_numba.registry import (
+    load_plugin,
     register_distance,
     register_initializer,
     register_selector,
     register_solver,
+    registered,
 )
 from mlm_numba.solving.multilateration import multilaterate
 from mlm_numba.solving.results import Result
+from mlm_numba.workbench.checks import check_part
+from mlm_numba.workbench.comparison import compare
 
 __all__ = [
     "EMImputer",
@@ -31,13 +35,17 @@ __all__ = [
     "MLMRegressor",
     "MLMRegressorCV",
     "Result",
+    "check_part",
+    "compare",
     "expected_squared_distances",
     "initializers",
+    "load_plugin",
     "multilaterate",
     "register_distance",
     "register_initializer",
     "register_selector",
     "register_solver",
+    "registered",
     "solvers",
     "sweep_references",
 ]

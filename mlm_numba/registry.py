@@ -227,6 +227,17 @@ register_distance = DISTANCES.register
 register_selector = SELECTORS.register
 
 
+def registered(kind: str) -> list[str]:
+    """The names of every "solver", "initializer", "distance" or "selector", built-in ones first."""
+    return list(registry_of(kind).parts)
+
+
+def registry_of(kind: str) -> Registry:
+    if kind not in CONTRACTS:
+        raise ValueError(f"kind must be one of {', '.join(CONTRACTS)}, got {kind!r}.")
+    return REGISTRIES[list(CONTRACTS).index(kind)]
+
+
 def load_plugin(path: str | Path) -> None:
     """Run a Python file, so that the parts which it registers become known."""
     if not Path(path).is_file():

@@ -98,6 +98,7 @@ def solve_rows(
     tracing, n_targets = wants_trace(trace), len(frame.centre)
     traced = traced_mask(trace, n, n_targets) if tracing else UNTRACED
     result = Result.empty(n, n_targets, method)
+    result.cost_unit = frame.cost_unit
     logged: list[int] = []
 
     def work(rows: slice) -> tuple[Problem, Floats] | None:

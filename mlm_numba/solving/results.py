@@ -15,6 +15,7 @@ from mlm_numba.solving.traces import Trace
 if TYPE_CHECKING:
     import pandas as pd
 
+GLOBAL_GAP = 1e-6
 _STATUS_NAMES = np.array(list(status.MEANINGS))
 
 
@@ -42,6 +43,7 @@ class Result:
     solver: str
     initializer: str | None
     trace: Trace | None = None
+    cost_unit: float = np.nan  # K ρ⁴, for the references' RMS radius ρ
 
     @classmethod
     def empty(cls, n: int, n_targets: int, method: Method, per_target: bool = False) -> Result:
@@ -67,6 +69,14 @@ class Result:
     @property
     def label(self) -> str:
         return f"{self.solver} from {self.initializer}" if self.initializer else self.solver
+
+    def reached(self, best: Result) -> Bools:
+        """Which points came within 1e-6 K ρ⁴ of the cost in `best`, usually `exact`'s result.
+
+        On real data, stopping early in the right basin leaves about 1e-9 of K ρ⁴, where ρ is the
+        references' RMS radius, and a wrong basin 1e-5 or more.
+        """
+        return self.cost - best.cost <= GLOBAL_GAP * self.cost_unit
 
     def to_frame(self) -> pd.DataFrame:
         """The diagnostics, a row per point, or per point and target where they differ."""

@@ -1,0 +1,96 @@
+"""One look per solver and per initialiser, in every plot."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from mlm_numba.solving.results import Result
+from mlm_numba.solving.traces import Trace
+
+Results = Result | Iterable[Result] | Mapping[str, Result]
+
+# Okabe and Ito's colours, then Paul Tol's: both sets stay apart for colour-blind readers.
+_COLOURS = {
+    "newton": "#0072B2",
+    "damped_newton": "#009E73",
+    "lm": "#D55E00",
+    "exact": "#000000",
+    "cubic": "#CC79A7",
+    "lls": "#999933",
+    "nearest": "#888888",
+}
+SPARE_COLOURS = ("#E69F00", "#882255", "#56B4E9", "#332288", "#DDCC77", "#44AA99", "#AA4499")
+_LINES: dict[str, tuple[Any, str]] = {
+    "t_mean": ("-", "o"),
+    "delta_pm": ("--", "s"),
+    "delta_pm2": ("-.", "D"),
+    "random": (":", "x"),
+    "lls": ((0, (4, 1, 1, 1, 1, 1)), "^"),
+}
+_SPARE_LINES = (
+    ((0, (8, 2)), "v"),
+    ((0, (2, 3)), "P"),
+    ((0, (8, 1, 2, 1)), "*"),
+    ((0, (1, 4)), "<"),
+)
+LEGEND: dict[str, Any] = {"fontsize": "small", "handlelength": 3.5}
+_N_COLOURS, _N_LINES = len(_COLOURS), len(_LINES)
+
+
+def colour(solver: str) -> str:
+    """A user's solver keeps the first spare colour that it is given."""
+    spare = SPARE_COLOURS[(len(_COLOURS) - _N_COLOURS) % len(SPARE_COLOURS)]
+    return _COLOURS.setdefault(solver, spare)
+
+
+def look(solver: str, initializer: str | None, marker: bool = False) -> dict[str, Any]:
+    """Line properties: the colour tells the solver, and the dashes and marker the initialiser."""
+    spare = _SPARE_LINES[(len(_LINES) - _N_LINES) % len(_SPARE_LINES)]
+    dashes, shape = _LINES.setdefault(initializer or "t_mean", spare)
+    marks = {"marker": shape, "markersize": 4} if marker else {}
+    return {"color": colour(solver), "linestyle": dashes, **marks}
+
+
+def as_text(text: object) -> str:
+    """Keep matplotlib from reading a name as mathematics, or hiding one that starts with _."""
+    escaped = str(text).replace("$", r"\$")
+    return " " + escaped if escaped.startswith("_") else escaped
+
+
+def legend_lines(pairs: Iterable[tuple[str, str | None]], marker: bool = False) -> list[Line2D]:
+    """An entry per pairing if they are few, else one per solver and one per initialiser."""
+    unique = list(dict.fromkeys(pairs))
+    solvers = dict.fromkeys(solver for solver, _ in unique)
+    starts = dict.fromkeys(start for _, start in unique if start)
+    if len(unique) <= len(solvers) + len(starts):
+        entries = [(f"{s} from {i}" if i else s, look(s, i, marker)) for s, i in unique]
+    else:
+        entries = [(s, {"color": colour(s), "linewidth": 4}) for s in solvers]
+        entries += [(f"from {i}", look("exact", i, marker) | {"color": "0.3"}) for i in starts]
+    return [Line2D([], [], label=as_text(label), **style) for label, style in entries]
+
+
+def axes(ax: Axes | None) -> Axes:
+    if ax is None:
+        import matplotlib.pyplot as plt
+
+        ax = plt.subplots(figsize=(7, 4.8), layout="constrained")[1]
+    return ax
+
+
+def listed(results: Results) -> list[Result]:
+    if isinstance(results, Result):
+        return [results]
+    found = list(results.values() if isinstance(results, Mapping) else results)
+    if not found or not all(isinstance(result, Result) for result in found):
+        raise ValueError("Give a Result, a list of them, or what compare() returns.")
+    return found
+
+
+def traced(results: Results) -> list[tuple[Result, Trace]]:
+    found = [(result, result.trace) for result in listed(results) if result.trace is not None]
+    if not found:
+        raise ValueError("This plot needs a trace: solve again with trace=True.")
+    return found

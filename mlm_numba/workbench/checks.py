@@ -1,0 +1,146 @@
+"""Check a new part against problems whose answers are known."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mlm_numba.arrays import Floats
+from mlm_numba.estimators.regressor import MLMRegressor
+from mlm_numba.registry import REGISTRIES, ContractError, Part, registry_of
+from mlm_numba.regression.distances import euclidean
+from mlm_numba.regression.inputs import InputSpace
+from mlm_numba.solving.method import takes_start
+from mlm_numba.solving.multilateration import multilaterate
+
+Finding = tuple[bool, str]
+
+
+class Report(str):
+    """What was checked, a line each."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def check_part(part: Any, kind: str | None = None) -> Report:
+    """Try a solver, initialiser, distance or selector on problems with known answers.
+
+    `part` is a name or the object; `kind` is needed only if that does not tell. Returns a report,
+    or raises a ValueError that holds it.
+    """
+    resolved = _find(part, kind)
+    findings = list(_CHECKS[resolved.kind](resolved))
+    lines = [f"  {'ok    ' if passed else 'FAILED'} {text}" for passed, text in findings]
+    passed = all(passed for passed, _ in findings)
+    heading = f"The {resolved.kind} {resolved.name!r} {'passes' if passed else 'fails'}:"
+    report = Report("\n".join([heading, *lines]))
+    if not passed:
+        raise ContractError(str(report))
+    return report
+
+
+def _find(part: Any, kind: str | None) -> Part:
+    if kind is not None:
+        return registry_of(kind).resolve(part)
+    name = part.partition("(")[0] if isinstance(part, str) else None
+    function = getattr(part, "func", part)
+    homes = [r for r in REGISTRIES if any(p.name == name or p.function is function for p in r)]
+    if len(homes) != 1:
+        where = "as several kinds of part" if homes else "nowhere"
+        raise ValueError(f"{part!r} is registered {where}: say which it is, as in kind='solver'.")
+    return homes[0].resolve(part)
+
+
+def _problems() -> Iterator[tuple[str, Floats, Floats, Floats]]:
+    """A name, references, true points and their exact distances."""
+    rng = np.random.default_rng(0)
+    for size, n_targets, scale, shift in (
+        (6, 1, 1, 0),
+        (12, 2, 1, 0),
+        (40, 5, 1, 0),
+        (12, 2, 50, 1e6),
+    ):
+        references = shift + scale * rng.standard_normal((size, n_targets))
+        truth = shift + scale * rng.standard_normal((50, n_targets))
+        name = f"K = {size}, L = {n_targets}" + (", far from the origin" if shift else "")
+        yield name, references, truth, euclidean(truth, references)
+
+
+def _share_found(answers: Floats, truth: Floats, references: Floats) -> float:
+    return float((abs(answers - truth).max(axis=1) < 1e-2 * references.std(axis=0).max()).mean())
+
+
+def _check_solver(part: Part) -> Iterator[Finding]:
+    def near_the_answer(references: Floats, distances: Floats, rng: np.random.Generator) -> Floats:
+        truth = multilaterate(references, distances).y
+        return truth + 0.1 * references.std(axis=0) * rng.standard_normal(truth.shape)
+
+    start = near_the_answer if takes_start(part) else None
+    for name, references, truth, distances in _problems():
+        if part.name == "cubic" and truth.shape[1] > 1:
+            continue
+        result = multilaterate(references, distances, part, start, tol=1e-7, random_state=0)
+        share = _share_found(result.y, truth, references)
+        how = f" from nearby, in {result.n_iter.mean():.1f} iterations" if start else ""
+        yield share >= 0.95, f"{name}: finds {share:.0%} of the true points{how}"
+
+
+def _check_initializer(part: Part) -> Iterator[Finding]:
+    for name, references, truth, distances in _problems():
+        first, again = (
+            multilaterate(references, distances, "damped_newton", part, random_state=0)
+            for _ in "12"
+        )
+        share = _share_found(first.y, truth, references)
+        steps = f"in {first.n_iter.mean():.1f} iterations"
+        yield (
+            share >= 0.5,
+            f"{name}: leads damped_newton to {share:.0%} of the true points, {steps}",
+        )
+    yield np.array_equal(first.y, again.y), "the same seed gives the same starts"
+
+
+def _table() -> tuple[Floats, Floats]:
+    X = np.random.default_rng(0).random((150, 3))
+    return X, np.sin(3 * X[:, 0]) + X[:, 1]
+
+
+def _predicts(**settings: Any) -> Finding:
+    X, y = _table()
+    score = MLMRegressor(random_state=0, **settings).fit(X[:100], y[:100]).score(X[100:], y[100:])
+    return score > 0.3, f"a model with it predicts a smooth function: R² = {score:.3f}"
+
+
+def _check_distance(part: Part) -> Iterator[Finding]:
+    X = _table()[0]
+    space = InputSpace(X, part, "minmax")
+    points = space.embed(X)
+    matrix = space.pairwise(points, points)
+    tolerance = 1e-6 * matrix.max()
+    yield matrix.diagonal().max() <= tolerance, "a row is at distance 0 from itself"
+    yield abs(matrix - matrix.T).max() <= tolerance, "it is symmetric"
+    block = space.pairwise(space.embed(X[:7]), points[20:40])
+    yield abs(block - matrix[:7, 20:40]).max() <= tolerance, "a block equals that part of the whole"
+    yield _predicts(distance=part)
+
+
+def _check_selector(part: Part) -> Iterator[Finding]:
+    X, y = _table()
+    for count in 1, 30, len(X) - 1:
+        first, again = (
+            MLMRegressor(count, part, random_state=0).fit(X, y).reference_indices_ for _ in "12"
+        )
+        yield (
+            np.array_equal(first, again),
+            f"the same seed chooses the same {count} of {len(X)} rows",
+        )
+    yield _predicts(selector=part, n_references=40)
+
+
+_CHECKS = {
+    "solver": _check_solver,
+    "initializer": _check_initializer,
+    "distance": _check_distance,
+    "selector": _check_selector,
+}
