@@ -20,7 +20,6 @@ from mlm_numba.regression.machines import LinearMachine, Machine
 from mlm_numba.regression.plan import Plan
 from mlm_numba.regression.scaling import Scaling, column_ranges
 
-
 M = TypeVar("M", Machine, LinearMachine)
 
 

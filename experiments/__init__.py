@@ -1,0 +1,1 @@
+"""The commands: run each as `python -m experiments.NAME`."""

@@ -1,0 +1,93 @@
+"""Tables and figures, in which the user's names stay text."""
+
+import re
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from mlm_numba.plots.style import LEGEND, as_text
+
+VARIANT = ["dataset", "distance", "selector", "missing_rate"]
+
+
+def file_name(text: str) -> str:
+    return re.sub(r"[^\w-]+", "_", text)[:60]
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """A spreadsheet would run text that starts like a formula, unless an apostrophe leads it."""
+
+    def inert(value: Any) -> Any:
+        return (
+            f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
+        )
+
+    texts = {
+        name: table[name].map(inert) for name in table.select_dtypes(exclude=["number", "bool"])
+    }
+    table.assign(**texts).to_csv(path, index=False)
+
+
+def variant_columns(table: pd.DataFrame) -> list[str]:
+    """The data set, and whichever other settings differ between rows."""
+    return [name for name in VARIANT if name == "dataset" or table[name].nunique() > 1]
+
+
+def show(title: str, table: pd.DataFrame) -> None:
+    print(f"\n{title}\n{table.to_string(float_format='{:.4g}'.format, na_rep='-')}")
+
+
+def panels(table: pd.DataFrame, by: list[str]) -> list[tuple[str, pd.DataFrame]]:
+    """The rows of each panel, with its title."""
+    return [
+        (
+            ", ".join(
+                str(v) if k == "dataset" else f"{k} {v}" for k, v in zip(by, key, strict=True)
+            ),
+            rows,
+        )
+        for key, rows in table.groupby(by, sort=False)
+    ]
+
+
+def save_grid(
+    path: Path,
+    groups: list[tuple[str, pd.DataFrame]],
+    drawings: Iterable[Callable[[pd.DataFrame, Axes], object]],
+    handles: list[Any] | None = None,
+) -> None:
+    """Each drawing of each group of rows, above one legend of `handles` or of the labelled lines."""
+    drawings = list(drawings)
+    count = len(groups) * len(drawings)
+    width = len(drawings) if len(drawings) > 1 else min(count, 2 if count == 4 else 3)
+    height = -(-count // width)
+    figure = Figure(figsize=(max(4.3 * width, 7.5), 3.3 * height + 1), layout="constrained")
+    found: dict[str, Any] = {}
+    for place in range(count):
+        (title, rows), draw = groups[place // len(drawings)], drawings[place % len(drawings)]
+        ax = figure.add_subplot(height, width, place + 1)
+        draw(rows, ax)
+        ax.set_title(as_text(title) + ax.get_title(), fontsize="medium")
+        ax.grid(alpha=0.25)
+        found |= dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
+        if ax.legend_ is not None:
+            ax.legend_.remove()
+    figure.legend(
+        handles=handles or list(found.values()),
+        loc="outside lower center",
+        ncols=width + 2,
+        frameon=False,
+        **LEGEND,
+    )
+    figure.savefig(path, dpi=100)
+
+
+def plot_by_share(rows: pd.DataFrame, ax: Axes, column: str, **style: Any) -> None:
+    """The mean over splits against the share of references."""
+    means = rows.groupby("share")[column].mean()
+    ax.plot(100 * means.index, means, **style)
+    ax.set_xlabel("references, % of the training rows")

@@ -1,0 +1,193 @@
+"""How a study splits, projects and scores its data. `--paper` is the Newton chapter's protocol."""
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from experiments.common.cli import Parser, count
+from mlm_numba import MLMRegressor, sweep_references
+from mlm_numba.arrays import Floats, check_count, check_non_negative
+from mlm_numba.datasets import Dataset
+from mlm_numba.registry import DISTANCES, INITIALIZERS, SELECTORS, SOLVERS, Registry
+from mlm_numba.regression.plan import check_references
+from mlm_numba.regression.scaling import Scaling, column_ranges
+from mlm_numba.solving.method import choose_method
+from mlm_numba.workbench.comparison import pairings
+
+QUICK = {"splits": 3, "references": [0.1, 0.25, 0.5, 0.75, 1.0]}
+PAPER = {
+    "splits": 10,
+    "references": [tenth / 10 for tenth in range(1, 11)],
+    "solver": ["newton", "lm"],
+    "initializer": ["delta_pm2", "t_mean", "random"],
+    "selector": ["maximin"],
+    "distance": ["auto"],
+}
+PROJECTED, PROJECTED_INPUTS = ("atp1d", "atp7d"), 50
+
+
+class Split(NamedTuple):
+    X: Floats
+    Y: Floats
+    X_test: Floats
+    Y_test: Floats  # all targets are min-max scaled by the training rows, and so are the errors
+    seed: int
+
+    def errors(self, predicted: Floats) -> dict[str, float]:
+        """RMSE over all targets, and aRRMSE: each target's RMSE over that of its training mean."""
+        squares = (predicted.reshape(self.Y_test.shape) - self.Y_test) ** 2
+        seen = ~np.isnan(self.Y_test)
+        baseline = ((np.nanmean(self.Y, axis=0) - self.Y_test) ** 2).sum(axis=0, where=seen)
+        ratios = squares.sum(axis=0, where=seen)[baseline > 0] / baseline[baseline > 0]
+        arrmse = np.sqrt(ratios).mean() if len(ratios) else np.nan
+        return {"rmse": np.sqrt(squares[seen].mean()), "arrmse": arrmse}
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """Everything that a study's numbers depend on, besides the data and the code."""
+
+    paper: bool
+    splits: int
+    seed: int
+    references: list[int | float]
+    solver: list[str] | None
+    initializer: list[str] | None
+    selector: list[str]
+    distance: list[str]
+    missing_rate: list[float]
+    tol: float
+    max_iter: int
+
+    def split(self, data: Dataset, number: int, missing_rate: float = 0.0) -> Split:
+        """Two thirds for training. Each random choice has a stream of its own, fixed by the seed."""
+        order, gaps, signs, model = np.random.default_rng([self.seed, number]).spawn(4)
+        X, Y = data.X, data.Y
+        if self.paper and data.name in PROJECTED:
+            X = X @ signs.choice([-1.0, 1.0], (X.shape[1], PROJECTED_INPUTS))
+        if missing_rate:
+            # A nominal input loses all of its one-hot columns at once.
+            sources = data.input_sources if X is data.X else np.arange(X.shape[1])
+            lost = gaps.random((len(X), sources.max() + 1)) < missing_rate
+            X = np.where(lost[:, sources], np.nan, X)
+        rows = order.permutation(np.flatnonzero(~np.isnan(Y).all(axis=1)))
+        train, test = np.split(rows, [2 * len(rows) // 3])
+        offset, span = Scaling.fit(column_ranges(Y[train]), "minmax")
+        Y = (Y - offset) / np.where(span > 0, span, 1)
+        return Split(X[train], Y[train], X[test], Y[test], int(model.integers(2**31)))
+
+    def variants(self) -> list[dict[str, Any]]:
+        """The combinations that each need fits of their own."""
+        return [
+            {"distance": distance, "selector": selector, "missing_rate": rate}
+            for rate in self.missing_rate
+            for distance in self.distance
+            for selector in self.selector
+            if not (rate and distance == "euclidean")  # it cannot take gaps
+        ]
+
+    def model(self, split: Split, cell: dict[str, Any], n_jobs: int) -> MLMRegressor:
+        return MLMRegressor(
+            selector=cell["selector"], distance=cell["distance"], tol=self.tol,
+            max_iter=self.max_iter, n_jobs=n_jobs, random_state=split.seed,
+        )  # fmt: skip
+
+    def sweep(
+        self, split: Split, cell: dict[str, Any], n_jobs: int
+    ) -> Iterator[tuple[dict[str, Any], MLMRegressor]]:
+        """One fit for each K, with the columns that describe it."""
+        model = self.model(split, cell, n_jobs)
+        for wanted, fitted in sweep_references(model, split.X, split.Y, self.references):
+            yield size_columns(wanted, fitted, split), fitted
+
+    def pairings(self, data: Dataset) -> list[Any]:
+        return pairings(self.solver, self.initializer, data.Y.shape[1])
+
+
+def size_columns(wanted: int | float, model: MLMRegressor, split: Split) -> dict[str, Any]:
+    size = len(model.reference_indices_)
+    return {"K": size, "share": wanted if isinstance(wanted, float) else size / len(split.X)}
+
+
+def study_parser(command: str, description: str | None, sweep: bool = True) -> Parser:
+    parser = Parser(command, description)
+    parser.add_argument("--splits", type=count, help="how many random 2/3-1/3 splits")
+    parser.add_argument("--seed", type=int, default=0, help="fixes every random choice")
+    parser.add_numbers("--missing-rate", help="shares of the input cells to remove at random")
+    parser.add_numbers("--references", help="shares of the training rows (0.1) or counts (50)")
+    parser.add_names("--selector", help="reference selectors (default: maximin, and yours)")
+    parser.add_names("--distance", help="distances (default: auto, and yours)")
+    parser.add_argument("--jobs", type=count, help="cells at a time (default: one per core)")
+    parser.add_argument(
+        "--scheduler", metavar="ADDRESS", help="run untimed cells on this Dask cluster"
+    )
+    parser.set_defaults(paper=False, solver=None, initializer=None, tol=1e-4, max_iter=400)
+    if sweep:
+        parser.add_argument("--paper", action="store_true", help="the Newton chapter's protocol")
+        parser.add_names("--solver", help="solvers, such as newton or 'mine(radius=2)'")
+        parser.add_names("--initializer", help="initialisers, such as 't_mean(k=10)' or t_mean+lls")
+        parser.add_argument("--tol", type=float, default=1e-4, help="the stopping rule's tolerance")
+        parser.add_argument("--max-iter", type=int, default=400, help="the most steps per point")
+    return parser
+
+
+def make_protocol(
+    args: argparse.Namespace,
+    datasets: list[Dataset],
+    always: dict[str, Any] | None = None,
+    **quick: Any,
+) -> Protocol:
+    """Options come first, then `always`, the preset and `quick`. The user's parts join in."""
+    preset = (
+        QUICK
+        | {"selector": ["maximin"], "distance": ["auto"]}
+        | quick
+        | (PAPER if args.paper else {})
+    )
+    preset |= always or {}
+
+    def names(registry: Registry) -> Any:
+        default = preset.get(registry.kind)
+        return getattr(args, registry.kind) or (
+            default and default + [p.name for p in registry if not p.builtin]
+        )
+
+    protocol = Protocol(
+        args.paper,
+        args.splits or preset["splits"],
+        check_count(args.seed, "--seed", 0),
+        # On a command line, 1 means all rows.
+        [1.0 if each == 1 else each for each in args.references or preset["references"]],
+        *map(names, (SOLVERS, INITIALIZERS, SELECTORS, DISTANCES)),
+        [float(rate) for rate in args.missing_rate or preset.get("missing_rate", [0])],
+        check_non_negative(args.tol, "--tol"),
+        check_count(args.max_iter, "--max-iter", 0),
+    )
+    _check(protocol, datasets)
+    return protocol
+
+
+def _check(protocol: Protocol, datasets: list[Dataset]) -> None:
+    """Find mistakes now, and not once in every cell."""
+    if not all(0 <= rate < 1 for rate in protocol.missing_rate):
+        raise ValueError("--missing-rate takes shares from 0 to below 1, such as 0.3.")
+    for name in protocol.selector:
+        SELECTORS.resolve(name)
+    for name in set(protocol.distance) - {"auto"}:
+        DISTANCES.resolve(name)
+    for name in protocol.initializer or ():
+        choose_method("auto", name, protocol.tol, protocol.max_iter, False, "exact")
+    for data in datasets:
+        protocol.pairings(data)
+        if "euclidean" in protocol.distance and (
+            np.isnan(data.X).any() or all(protocol.missing_rate)
+        ):
+            raise ValueError(
+                f"--distance euclidean cannot take gaps in {data.name}. Use esd or, to compare "
+                "the two, --distance euclidean,esd --missing-rate 0,0.3 on complete data."
+            )
+        for wanted in protocol.references:
+            check_references(wanted, None, len(protocol.split(data, 0).X))

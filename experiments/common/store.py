@@ -1,0 +1,85 @@
+"""A run's finished cells on disk, so that a killed run resumes and no two runs mix."""
+
+import hashlib
+import json
+import os
+import platform
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from experiments.common.output import file_name
+from mlm_numba.datasets import Dataset
+from mlm_numba.runtime.jit import source_digest
+
+Cell = dict[str, Any]
+Tables = dict[str, list[dict[str, Any]]]  # rows by table; "results" is the main one
+
+
+def digest(*pieces: Any) -> str:
+    hashed = hashlib.sha256()
+    for piece in pieces:
+        hashed.update(piece)
+    return hashed.hexdigest()[:12]
+
+
+@cache
+def code_digest() -> str:
+    files = sorted(Path(__file__).resolve().parents[1].rglob("[!.]*.py"))
+    return digest(source_digest().encode(), *(file.read_bytes() for file in files))
+
+
+def versions() -> dict[str, str]:
+    names = ("numpy", "scipy", "numba", "scikit-learn")
+    return {"python": platform.python_version()} | {name: version(name) for name in names}
+
+
+class Store:
+    """A file per finished cell, under the settings that made them."""
+
+    def __init__(
+        self, command: str, out: Path | None, datasets: list[Dataset], settings: dict[str, Any]
+    ) -> None:
+        data = {each.name: digest(each.X, each.Y, each.input_sources) for each in datasets}
+        self.settings = settings | {"data": data, "code": code_digest(), "versions": versions()}
+        text = json.dumps(self.settings, indent=1)
+        name = file_name("-".join([command, *data])) + "-" + digest(text.encode())[:6]
+        self.folder = out or Path("results", name)
+        self.cells = self.folder / f"{command}.cells"
+        record = self.cells / "settings.json"
+        if record.exists():
+            old, new = json.loads(record.read_text()), json.loads(text)
+            if changed := [key for key in old | new if old.get(key) != new.get(key)]:
+                raise ValueError(
+                    f"{self.folder} holds a run that differs in: {', '.join(changed)}. "
+                    "Choose another --out, or delete that one."
+                )
+            return
+        if found := [
+            *self.folder.glob(f"{command}*.csv"),
+            *self.folder.glob(f"{command}*.png"),
+            *self.cells.glob("*.json"),
+        ]:
+            raise ValueError(f"{found[0]} is in the way: choose another --out, or delete it.")
+        self.cells.mkdir(parents=True, exist_ok=True)
+        _write(record, text)
+
+    def _path(self, cell: Cell) -> Path:
+        return self.cells / f"{digest(json.dumps(cell, sort_keys=True).encode())}.json"
+
+    def has(self, cell: Cell) -> bool:
+        return self._path(cell).exists()
+
+    def save(self, cell: Cell, tables: Tables) -> None:
+        _write(self._path(cell), json.dumps(tables, default=lambda number: number.item()))
+
+    def load(self, cell: Cell) -> Tables:
+        return json.loads(self._path(cell).read_text())
+
+
+def _write(path: Path, text: str) -> None:
+    """Whole or not at all."""
+    temporary = path.with_suffix(f".{os.getpid()}.tmp")
+    temporary.write_text(text)
+    temporary.replace(path)

@@ -1,0 +1,104 @@
+"""Compare every iterative solver and initialiser over a sweep of K: the chapter's Figure 1."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+
+from experiments.common.cli import read_datasets, run_command
+from experiments.common.output import panels, plot_by_share, save_grid, show, variant_columns
+from experiments.common.protocol import Protocol, make_protocol, study_parser
+from experiments.common.runner import Run, recorded, run_study
+from experiments.common.store import Cell, Tables
+from mlm_numba.datasets import Dataset
+from mlm_numba.plots import plot_convergence
+from mlm_numba.plots.style import as_text, legend_lines, look
+from mlm_numba.registry import SOLVERS
+from mlm_numba.solving.method import is_step
+from mlm_numba.workbench.comparison import scores, time_per_point
+
+CURVES = 40  # points traced, on the first split with the most references
+MEASURES = {
+    "iterations": "iterations per point",
+    "global_minimum": "share at the global minimum",
+    "us_per_point": "µs per point",
+}
+
+
+def measure(protocol: Protocol, data: Dataset, cell: Cell, n_jobs: int) -> Tables:
+    split = protocol.split(data, cell["split"], cell["missing_rate"])
+    rows: list[dict[str, Any]] = []
+    curves: list[dict[str, Any]] = []
+    for place, (size, model) in enumerate(protocol.sweep(split, cell, n_jobs)):
+        delta = model.predict_distances(split.X_test)
+        exact = model.solve_distances(delta, "exact")
+        for solver, initializer in dict.fromkeys([*protocol.pairings(data), ("exact", None)]):
+            names = size | {"solver": solver, "initializer": initializer or ""}
+            with recorded(rows, **names) as row:
+                solve = partial(model.solve_distances, solver=solver, initializer=initializer)
+                result = solve(delta)
+                row |= scores(result, exact) | split.errors(result.y)
+                if cell["timed"]:
+                    row["us_per_point"] = time_per_point(solve, delta)
+                if cell["split"] == place == 0 and is_step(SOLVERS.resolve(solver)):
+                    trace = solve(delta, trace=range(min(CURVES, len(delta)))).trace
+                    assert trace is not None
+                    steps = trace.to_frame()[["point", "iteration", "cost", "gap", "grad_norm"]]
+                    curves += steps.assign(**names).to_dict("records")
+    return {"results": rows, "curves": curves}
+
+
+def report(run: Run) -> None:
+    table = run.tables["results"]
+    by = variant_columns(table)
+    columns = ["iterations", "us_per_point", "converged", "global_minimum", "rmse"]
+    table = table.assign(us_per_point=table.get("us_per_point", float("nan")))
+    show(
+        "Means over K and splits. global_minimum is the share within 1e-6 K ρ⁴ of exact's J, where ρ\n"
+        "is the references' RMS radius. RMSE is on targets scaled to [0, 1].",
+        table.groupby([*by, "solver", "initializer"], sort=False)[columns].mean(),
+    )
+    pairs = list(zip(table["solver"], table["initializer"], strict=True))
+    drawings = [partial(_draw_sweep, column=column) for column in MEASURES]
+    save_grid(run.path(".png"), panels(table, by), drawings, legend_lines(pairs, marker=True))
+    if "curves" in run.tables:
+        curves = run.tables["curves"]
+        starts = [
+            partial(_draw_curves, initializer=name) for name in curves["initializer"].unique()
+        ]
+        handles = legend_lines((solver, None) for solver in curves["solver"])
+        save_grid(run.path("_curves.png"), panels(curves, by), starts, handles)
+
+
+def _draw_sweep(rows: pd.DataFrame, ax: Axes, column: str) -> None:
+    for (solver, initializer), pairing in rows.groupby(["solver", "initializer"], sort=False):
+        plot_by_share(pairing, ax, column, linewidth=1.2, **look(solver, initializer, marker=True))
+    ax.set_ylabel(MEASURES[column])
+    if column == "us_per_point" and rows[column].max() > 10 * rows[column].min():
+        ax.set_yscale("log")
+    else:
+        ax.set_ylim(bottom=0)
+
+
+def _draw_curves(rows: pd.DataFrame, ax: Axes, initializer: str) -> None:
+    rows = rows[rows["initializer"] == initializer]
+    if len(rows):  # the title names the initialiser, so all its lines can be solid
+        plot_convergence(rows.assign(initializer=""), ax, points=rows["point"].unique()[:12])
+    ax.set_title(as_text(f": from {initializer}"))
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    args = study_parser("convergence", __doc__).read(argv)
+    datasets = read_datasets(args, default=["digits"])
+    protocol = make_protocol(args, datasets)
+    run = run_study(
+        "convergence", measure, protocol, datasets, args, timed=lambda split: split == 0
+    )
+    report(run)
+    run.finish()
+
+
+if __name__ == "__main__":
+    run_command(main)
