@@ -56,8 +56,8 @@ def report(run: Run) -> None:
     columns = ["iterations", "us_per_point", "converged", "global_minimum", "rmse"]
     table = table.assign(us_per_point=table.get("us_per_point", float("nan")))
     show(
-        "Means over K and splits. global_minimum is the share within 1e-6 K ρ⁴ of exact's J, where ρ\n"
-        "is the references' RMS radius. RMSE is on targets scaled to [0, 1].",
+        "Means over K and splits. global_minimum is the share within 1e-6 K ρ⁴ of exact's J,\n"
+        "where ρ is the references' RMS radius. RMSE is on targets scaled to [0, 1].",
         table.groupby([*by, "solver", "initializer"], sort=False)[columns].mean(),
     )
     pairs = list(zip(table["solver"], table["initializer"], strict=True))

@@ -115,7 +115,7 @@ def _draw(rows: pd.DataFrame, ax: Axes) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
-    parser = study_parser("missing", __doc__, sweep=False)
+    parser = study_parser("missing", __doc__, solvers=False)
     args = parser.read(argv)
     datasets = read_datasets(args, default=SLIDES if args.data_dir else SLIDES[-2:])
     rates = [tenth / 10 for tenth in range(7)]

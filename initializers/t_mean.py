@@ -41,7 +41,7 @@ def _mean_of_nearest(references: Floats, distances: Floats, k: int) -> Floats:
 
 @inner_kernel
 def _lane_minima(distances: Floats, minima: Floats) -> None:
-    """Deal the distances out into lanes, like cards, and find each lane's least. This vectorises."""
+    """Deal the distances into lanes, like cards, and find each lane's least. This vectorises."""
     width, size = Index(len(minima)), Index(len(distances))
     for lane in range(width):
         minima[lane] = distances[lane]

@@ -157,7 +157,7 @@ class Registry:
         """A decorator that registers a part as `name`, in place of your earlier one."""
         if not isinstance(name, str) or not name or set(name) & set("(),+"):
             raise ValueError(
-                f'Give a name without brackets, commas or plus signs: @register_{self.kind}("mine").'
+                f'Give a name without brackets, commas or +, as in @register_{self.kind}("mine").'
             )
 
         def decorate(function: Target) -> Target:

@@ -3,6 +3,7 @@
 import argparse
 import csv
 import inspect
+import os
 import re
 import sys
 from collections.abc import Callable, Sequence
@@ -98,6 +99,11 @@ def catalogue() -> str:
     return "\n".join(lines)
 
 
+def data_dir(args: argparse.Namespace) -> Path | None:
+    folder = args.data_dir or os.environ.get("MLM_DATA_DIR")
+    return Path(folder) if folder else None
+
+
 def read_datasets(args: argparse.Namespace, default: Sequence[str]) -> list[Dataset]:
     """Load the data sets, and say what was read."""
     targets = args.targets and next(csv.reader([args.targets], skipinitialspace=True))
@@ -128,5 +134,7 @@ def run_command(main: Callable[[], object]) -> None:
     except (ValueError, OSError, MemoryError) as error:
         sys.exit("error: " + " ".join(str(error).split()))
     except KeyboardInterrupt:
-        print("\nStopped. The same command carries on from the finished cells.", file=sys.stderr)
+        print(
+            "\nStopped. A study carries on from its finished cells if run again.", file=sys.stderr
+        )
         sys.exit(130)

@@ -17,7 +17,7 @@ def clocked(work: Callable[[], object]) -> tuple[float, float]:
 
 
 def seconds(work: Callable[[], object], repeats: int = 1, budget: float = 2.0) -> float:
-    """The best of `repeats` calls, or of fewer if they outlast `budget`. A call that compiles is repeated."""
+    """The best of `repeats` calls that compile nothing, or of fewer if they outlast `budget`."""
     elapsed, compiling = clocked(work)
     times = [clocked(work)[0] if compiling else elapsed]
     while len(times) < repeats and sum(times) < budget:

@@ -60,7 +60,7 @@ def save_grid(
     drawings: Iterable[Callable[[pd.DataFrame, Axes], object]],
     handles: list[Any] | None = None,
 ) -> None:
-    """Each drawing of each group of rows, above one legend of `handles` or of the labelled lines."""
+    """Each drawing of each group of rows, above a legend of `handles` or the labelled lines."""
     drawings = list(drawings)
     count = len(groups) * len(drawings)
     width = len(drawings) if len(drawings) > 1 else min(count, 2 if count == 4 else 3)
@@ -91,3 +91,14 @@ def plot_by_share(rows: pd.DataFrame, ax: Axes, column: str, **style: Any) -> No
     means = rows.groupby("share")[column].mean()
     ax.plot(100 * means.index, means, **style)
     ax.set_xlabel("references, % of the training rows")
+
+
+def new_file(folder: Path | None, command: str) -> Path:
+    """A CSV file's path that no earlier run has taken."""
+    folder = folder or Path("results")
+    folder.mkdir(parents=True, exist_ok=True)
+    path, number = folder / f"{command}.csv", 1
+    while path.exists():
+        number += 1
+        path = folder / f"{command}-{number}.csv"
+    return path

@@ -63,7 +63,7 @@ class Protocol:
     max_iter: int
 
     def split(self, data: Dataset, number: int, missing_rate: float = 0.0) -> Split:
-        """Two thirds for training. Each random choice has a stream of its own, fixed by the seed."""
+        """Two thirds for training. Each random choice has its own stream from the seed."""
         order, gaps, signs, model = np.random.default_rng([self.seed, number]).spawn(4)
         X, Y = data.X, data.Y
         if self.paper and data.name in PROJECTED:
@@ -112,25 +112,34 @@ def size_columns(wanted: int | float, model: MLMRegressor, split: Split) -> dict
     return {"K": size, "share": wanted if isinstance(wanted, float) else size / len(split.X)}
 
 
-def study_parser(command: str, description: str | None, sweep: bool = True) -> Parser:
+def protocol_parser(command: str, description: str | None, solvers: bool = True) -> Parser:
+    """The options for one fit and solve."""
     parser = Parser(command, description)
-    parser.add_argument("--splits", type=count, help="how many random 2/3-1/3 splits")
     parser.add_argument("--seed", type=int, default=0, help="fixes every random choice")
     parser.add_numbers("--missing-rate", help="shares of the input cells to remove at random")
     parser.add_numbers("--references", help="shares of the training rows (0.1) or counts (50)")
     parser.add_names("--selector", help="reference selectors (default: maximin, and yours)")
     parser.add_names("--distance", help="distances (default: auto, and yours)")
+    parser.set_defaults(
+        paper=False, splits=None, solver=None, initializer=None, tol=1e-4, max_iter=400
+    )
+    if solvers:
+        parser.add_argument("--paper", action="store_true", help="the Newton chapter's protocol")
+        parser.add_names("--solver", help="solvers, such as newton or 'mine(radius=2)'")
+        parser.add_names("--initializer", help="initialisers, such as 't_mean(k=10)' or t_mean+lls")
+        parser.add_argument("--tol", type=float, help="the stopping rule's tolerance")
+        parser.add_argument("--max-iter", type=int, help="the most steps per point")
+    return parser
+
+
+def study_parser(command: str, description: str | None, solvers: bool = True) -> Parser:
+    """And those for repeating it on the runner."""
+    parser = protocol_parser(command, description, solvers)
+    parser.add_argument("--splits", type=count, help="how many random 2/3-1/3 splits")
     parser.add_argument("--jobs", type=count, help="cells at a time (default: one per core)")
     parser.add_argument(
         "--scheduler", metavar="ADDRESS", help="run untimed cells on this Dask cluster"
     )
-    parser.set_defaults(paper=False, solver=None, initializer=None, tol=1e-4, max_iter=400)
-    if sweep:
-        parser.add_argument("--paper", action="store_true", help="the Newton chapter's protocol")
-        parser.add_names("--solver", help="solvers, such as newton or 'mine(radius=2)'")
-        parser.add_names("--initializer", help="initialisers, such as 't_mean(k=10)' or t_mean+lls")
-        parser.add_argument("--tol", type=float, default=1e-4, help="the stopping rule's tolerance")
-        parser.add_argument("--max-iter", type=int, default=400, help="the most steps per point")
     return parser
 
 

@@ -52,15 +52,19 @@ class Run(NamedTuple):
     def finish(self) -> None:
         print(f"\nTables and figures are in {self.folder}")
         if self.errors:
-            raise ValueError(
-                f"{len(self.errors)} rows failed, as {self.path('.csv').name} records. The first: {self.errors[0]}"
-            )
+            count = f"{len(self.errors)} rows of {self.command}.csv failed"
+            raise ValueError(f"{count}. The first: {self.errors[0]}")
 
 
 def run_study(
-    command: str, measure: Measure, protocol: Protocol, datasets: list[Dataset], args: argparse.Namespace,
-    timed: Callable[[int], bool], **more_settings: Any,
-) -> Run:  # fmt: skip
+    command: str,
+    measure: Measure,
+    protocol: Protocol,
+    datasets: list[Dataset],
+    args: argparse.Namespace,
+    timed: Callable[[int], bool],
+    **more_settings: Any,
+) -> Run:
     """Run a cell per data set, variant and split, and write the tables.
 
     `timed` says by its number if a split's cells take times, and so must run alone.

@@ -149,7 +149,7 @@ class MLMRegressor(BaseRegressor):
         def work(rows: slice) -> None:
             delta[rows] = machine.output_distances(queries[rows])
 
-        map_blocks(work, blocks(len(queries), machine.block_height), thread_count(self.n_jobs))
+        map_blocks(work, blocks(len(queries), machine.block_height), self._threads(queries))
         return delta
 
     def solve_distances(
@@ -184,6 +184,9 @@ class MLMRegressor(BaseRegressor):
             warn=warn and (initializer is not None or solver is None),
         )
 
+    def _threads(self, queries: np.ndarray) -> int:
+        return self._joint.machine.threads(len(queries), thread_count(self.n_jobs))
+
     def _joint_frame(self) -> Frame:
         return self._frame or make_frame(self.references_, within_span=True)
 
@@ -193,7 +196,7 @@ class MLMRegressor(BaseRegressor):
         machine = self._joint.machine
         result = solve_rows(
             self._joint_frame(), lambda rows: machine.output_distances(X[rows]), len(X),
-            machine.block_height, method, trace, self.n_jobs, self._seed,
+            machine.block_height, method, trace, self._threads(X), self._seed,
         )  # fmt: skip
         return self._in_user_units(result)
 
@@ -206,9 +209,7 @@ class MLMRegressor(BaseRegressor):
                 weights = group.machine.source_weights(X[rows])
                 solve_per_target(group.machine.ladders, weights, result, rows, group.columns)
 
-        map_blocks(
-            work, blocks(len(X), self._joint.machine.block_height), thread_count(self.n_jobs)
-        )
+        map_blocks(work, blocks(len(X), self._joint.machine.block_height), self._threads(X))
         if n_targets == 1:
             for name in ("cost", "n_iter", "codes", "ambiguous"):
                 setattr(result, name, getattr(result, name)[:, 0])

@@ -75,7 +75,7 @@ class Training(NamedTuple):
         return groups
 
     def filled(self) -> "Training":
-        """With each gap in the targets replaced by its conditional mean, given the other targets."""
+        """With each gap in the targets replaced by its mean given the row's other targets."""
         if not np.isnan(self.Y).any():
             return self
         scaled = self.targets.apply(self.Y)

@@ -86,7 +86,7 @@ def _condition(
     X: Floats, precisions: Floats, constants: Floats, pulls: Floats, log_likelihoods: Floats,
     responsibilities: Floats, residuals: Floats, variances: Floats, scatter: Floats,
 ) -> None:  # fmt: skip
-    """With h = P r in `pulls` and g a row's gaps: their covariance is P_gg⁻¹, their mean −P_gg⁻¹ h_g."""
+    """A row's gaps g have covariance P_gg⁻¹ and mean −P_gg⁻¹ h_g, where h = P r is in `pulls`."""
     size, width = len(constants), X.shape[1]
     gaps, most = np.empty(width + 1, np.intp), 0
     for i in range(len(X)):

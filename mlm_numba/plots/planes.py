@@ -63,7 +63,7 @@ def _view(trace: Trace, point: int, paths: list[Floats], ax: Axes) -> _View:
         directions, origin = np.linalg.qr(np.c_[first, second])[0].T / frame.unit, best
         ax.set(xlabel="first direction of the plane (scaled units)", ylabel="second direction")
     view = _View(origin, directions, best, frame.u, best, best)
-    # Newton's wild iterates would shrink everything else to a dot, so only their ends set the frame.
+    # Newton's wild iterates would shrink all else to a dot, so only the paths' ends count here.
     ends = view.place(np.vstack([best, *(path[[0, -1]] for path in paths)]))
     shown = np.vstack([ends, np.quantile(view.place(frame.u), [0.02, 0.98], axis=0)])
     margin = 0.2 * np.ptp(shown, axis=0) + 0.1 / np.linalg.norm(directions, axis=1)
@@ -139,9 +139,15 @@ def plot_basins(
         ax.set(yticks=[], ylabel="")
     height = (view.low[1], view.high[1]) if len(ticks) == 2 else (-1, 1)
     ax.imshow(
-        outcome.reshape(-1, resolution), ListedColormap(list(OUTCOMES.values())), vmin=0, vmax=3,
-        extent=(view.low[0], view.high[0], *height), origin="lower", aspect="auto", interpolation="nearest",
-    )  # fmt: skip
+        outcome.reshape(-1, resolution),
+        ListedColormap(list(OUTCOMES.values())),
+        vmin=0,
+        vmax=3,
+        extent=(view.low[0], view.high[0], *height),
+        origin="lower",
+        aspect="auto",
+        interpolation="nearest",
+    )
     _mark(ax, spots(view.references), spots(view.best))
     ax.plot(
         *spots(np.array([path[0] for path in paths])), "o", mfc="white", color="k", label="start"

@@ -113,7 +113,12 @@ class Machine:
     def block_height(self) -> int:
         """Queries per block: enough for a fast product, yet small beside the model."""
         size = max(len(self.references), len(self.shares))
-        return int(min(max(2**17 // size, size // 24, 64), 384 if size > 340 else 2048))
+        return max(min(2**17 // size, 2048), min(size // 24, 384), 64)
+
+    def threads(self, n_queries: int, n_threads: int) -> int:
+        """One thread for less than a millisecond or two of work."""
+        work = n_queries * len(self.shares) * (len(self.points) + 20 * self.references.shape[1])
+        return n_threads if work > 2**25 else 1
 
     def source_weights(self, X: np.ndarray) -> Floats:
         distances = self.space.pairwise(self.points, self.space.embed(X))
@@ -164,5 +169,6 @@ class LinearMachine:
             distances = self.space.pairwise(self.points, self.space.embed(X[rows]))
             y[rows] = self.linear(distances).T
 
-        map_blocks(work, blocks(len(X), min(max(2**18 // len(self.points), 256), 4096)), n_threads)
+        height = min(max(2**18 // len(self.points), 256), 4096)
+        map_blocks(work, blocks(len(X), height), n_threads if len(X) > height else 1)
         return y

@@ -12,11 +12,12 @@ from mlm_numba.arrays import Floats, Ints
 from mlm_numba.regression.inputs import InputSpace
 from mlm_numba.regression.interpolation import Interpolant, Square
 from mlm_numba.regression.least_squares import fold
-from mlm_numba.runtime.threads import blas_threads, map_blocks
+from mlm_numba.runtime.threads import blas_threads, blocks, map_blocks
 
 TUNING_ROWS = 2_000  # an eigendecomposition of this size takes about a second
 SMOOTHINGS = np.logspace(-4, 2, 25)
 EXPONENTS = (1.0, 1.5)  # of the distance: 1 suits rough targets, 1.5 smooth ones
+ROUGH_ROWS = 400  # enough for a first smoothing, and to average gradients over
 N_FOLDS = 5
 MAX_ROUNDS = 4
 LEAST_WEIGHT = 1e-3  # so that rows which differ only in an ignored input stay apart
@@ -66,7 +67,7 @@ class _Model:
         return self.space.weights[self.space.columns]
 
     def sensitivities(self) -> Floats:
-        """The root of the squared gradient along each unweighted input, summed over rows and targets.
+        """The size of the gradient along each unweighted input, over some rows and all targets.
 
         With R = 1 / D and coefficients a, the gradient at row i is Σ_k R_ik a_k (x_i − x_k). Its
         sum of squares is a quadratic form in an input's column, the same form for every input.
@@ -74,11 +75,13 @@ class _Model:
         a = self.linear.coefficients.T
         x = np.nan_to_num(self.points[:, : len(self.weights)])
         x -= x.mean(axis=0)
-        R = np.zeros_like(self.distances)  # at its own tip, a cone has no gradient
-        np.divide(1, self.distances, out=R, where=self.distances > 1e-5 * self.unit)
-        s = R @ a
-        form = (R.T @ R) * (a @ a.T) - R * (2 * s @ a.T)
-        form[np.diag_indices_from(form)] += (s * s).sum(axis=1)
+        at = slice(None, None, -(-len(x) // ROUGH_ROWS))
+        near = self.distances[at]
+        R = (near > 1e-5 * self.unit) / np.maximum(near, 1e-5 * self.unit)  # a cone's tip has none
+        s, form = R @ a, R.T @ R
+        form *= a @ a.T
+        form[at] -= R * (2 * s @ a.T)
+        np.einsum("ii->i", form)[at] += (s * s).sum(axis=1)
         return np.sqrt(np.maximum((x * (form @ x)).sum(axis=0), 0)) * self.weights
 
     def reweighted(self) -> "_Model":
@@ -98,11 +101,12 @@ def leave_one_out_errors(distances: Floats, Y: Floats, smoothings: Floats) -> Fl
     values, vectors = values[:-1], vectors[:, :-1]
     shrink = 1 / (values[:, None] + smoothings)
     projected, diagonals = vectors.T @ Y, (vectors * vectors) @ shrink
-    residuals = (
-        vectors @ (projected * s[:, None]) / d[:, None]
-        for s, d in zip(shrink.T, diagonals.T, strict=True)
-    )
-    return np.array([np.vdot(r, r) / n for r in residuals])
+    errors = np.zeros(len(smoothings))
+    for targets in blocks(Y.shape[1], 16):
+        shrunk = shrink[:, :, None] * projected[:, None, targets]
+        residuals = (vectors @ shrunk.reshape(n - 1, -1)).reshape(n, len(smoothings), -1)
+        errors += ((residuals**2).sum(axis=2) / diagonals**2).mean(axis=0)
+    return errors
 
 
 def tune(space: InputSpace, X: np.ndarray, Y: Floats, given: Settings, n_threads: int) -> Tuned:
@@ -115,15 +119,15 @@ def tune(space: InputSpace, X: np.ndarray, Y: Floats, given: Settings, n_threads
     n_threads = n_threads if len(X) > 150 else 1
     with blas_threads(1):
         model = _Model(space, X, Y)
-        scored = {1.0: model.scores(given.smoothing)}
-        share = scored[1.0][1]
+        every = -(-len(X) // ROUGH_ROWS)  # the weights need only a rough smoothing
+        share = _Model(space, X[::every], Y[::every]).scores(given.smoothing)[1]
         if given.weights is None:
             for _ in range(_helpful_rounds(model, share, n_threads)):
-                model, scored = model.fit(share).reweighted(), {}
+                model = model.fit(share).reweighted()
 
         def candidate(exponent: float) -> tuple[float, float, float]:
             raised = model if exponent == 1 else _Model(model.space.raised(exponent), X, Y)
-            error, share = scored.get(exponent) or raised.scores(given.smoothing)
+            error, share = raised.scores(given.smoothing)
             return error, exponent, share * raised.unit
 
         candidates = map_blocks(
@@ -139,7 +143,7 @@ def _helpful_rounds(model: _Model, share: float, n_threads: int) -> int:
     """How many rounds of reweighting lower the error on rows that the weights have not seen.
 
     The leave-one-out error cannot say: every row has shaped the weights. So they are learnt afresh
-    in each fold. The first round must gain half a standard error, and each later one something.
+    in each fold. Every round must gain 1 %, and the first also half a standard error.
     """
     X, Y = model.X, model.Y
     if len(model.weights) < 2 or len(X) < 4 * N_FOLDS:
@@ -158,7 +162,8 @@ def _helpful_rounds(model: _Model, share: float, n_threads: int) -> int:
     for rounds in range(MAX_ROUNDS):
         previous, errors = errors, np.concatenate(map_blocks(advance, range(N_FOLDS), n_threads))
         gain = previous - errors
-        if gain.mean() <= (0 if rounds else gain.std() / np.sqrt(len(gain)) / 2):
+        noise = 0 if rounds else gain.std() / np.sqrt(len(gain)) / 2
+        if gain.mean() <= max(noise, 0.01 * previous.mean()):
             return rounds
     return MAX_ROUNDS
 

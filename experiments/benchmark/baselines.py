@@ -1,0 +1,54 @@
+"""The papers' formulas in NumPy and SciPy, as one would first write them."""
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.optimize import least_squares
+from scipy.spatial.distance import cdist
+
+from mlm_numba.arrays import Floats
+
+
+def scipy_lm(references: Floats, distances: Floats, starts: Floats) -> Floats:
+    """MINPACK's LM with an analytic Jacobian, stopped by the step tolerance alone, as ours is."""
+
+    def residuals(y: Floats, squares: Floats) -> Floats:
+        differences = y - references
+        return np.einsum("kl,kl->k", differences, differences) - squares
+
+    def jacobian(y: Floats, squares: Floats) -> Floats:
+        return 2 * (y - references)
+
+    return np.array([
+        least_squares(residuals, start, jacobian, method="lm", xtol=1e-4, ftol=1e-15, gtol=1e-15, args=(delta**2,)).x
+        for delta, start in zip(distances, starts, strict=True)
+    ])  # fmt: skip
+
+
+def fit(X: Floats, Y: Floats) -> Floats:
+    """B with all rows as references. The ridge is just enough for Cholesky to succeed."""
+    Dx, Dy = cdist(X, X), cdist(Y, Y)
+    gram = Dx.T @ Dx
+    gram[np.diag_indices_from(gram)] *= 1 + 1e-12
+    return cho_solve(
+        cho_factor(gram, overwrite_a=True, check_finite=False), Dx.T @ Dy, check_finite=False
+    )
+
+
+def single_target(X: Floats, t: Floats, queries: Floats) -> Floats:
+    """Fit and predict one C-MLM, with all the cubics solved at once."""
+    squares = (cdist(queries, X) @ fit(X, t[:, None])) ** 2
+    u = t - t.mean()
+    p, b = 3 * (u**2).mean() - squares.mean(axis=1), (u**3).mean() - squares @ u / len(u)
+    companions = np.zeros((len(queries), 3, 3))
+    companions[:, 1, 0], companions[:, 2, 1], companions[:, 0, 1], companions[:, 0, 2] = 1, 1, -p, b
+    z = np.linalg.eigvals(companions).real
+    best = (z**4 + 2 * p[:, None] * z**2 - 4 * b[:, None] * z).argmin(axis=1)
+    return t.mean() + z[np.arange(len(z)), best]
+
+
+def maximin(X: Floats, count: int) -> list[int]:
+    chosen, gap = [int(cdist([X.mean(axis=0)], X).argmin())], np.full(len(X), np.inf)
+    while len(chosen) < count:
+        np.minimum(gap, cdist(X[chosen[-1:]], X)[0], out=gap)
+        chosen.append(int(gap.argmax()))
+    return chosen

@@ -1,0 +1,175 @@
+"""The estimators, and the parts of their fit."""
+
+from functools import partial
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+from sklearn.impute import IterativeImputer
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.preprocessing import minmax_scale
+from threadpoolctl import threadpool_limits
+
+from experiments.benchmark import baselines
+from experiments.benchmark.bench import Bench, Work, table
+from mlm_numba import (
+    EMImputer,
+    EMLMRegressor,
+    MLMClassifier,
+    MLMRegressor,
+    MLMRegressorCV,
+    registered,
+)
+from mlm_numba.datasets import load_dataset
+from mlm_numba.registry import DISTANCES, SELECTORS
+from mlm_numba.regression.inputs import InputSpace, Rows
+from mlm_numba.regression.selectors import select
+from mlm_numba.runtime.threads import blas_threads, thread_count
+
+
+def at_its_best(bench: Bench, work: Work) -> float:
+    """A baseline's time, on one BLAS thread if that suits it better, as it does on small inputs."""
+    best = bench.time(work)
+    if best < 1:
+        with threadpool_limits(1):
+            best = min(best, bench.time(work))
+    return best
+
+
+def full(bench: Bench) -> None:
+    """Two thirds of a table as references, and the rest as queries."""
+    data = bench.data
+    X, Y = (data.X, data.Y) if data else table(300 if bench.quick else 8966, 61, 16)
+    if np.isnan(X).any() or np.isnan(Y).any():
+        raise ValueError("The benchmark's baselines cannot take a data set with gaps.")
+    order = np.random.default_rng(0).permutation(len(X))
+    (X, queries), (Y, _) = (np.split(minmax_scale(a)[order], [2 * len(a) // 3]) for a in (X, Y))
+    (size, width), n_targets, model = X.shape, Y.shape[1], MLMRegressor(1.0)
+    name = f"{data.name if data else 'synthetic'}, N={size:,}"
+
+    fit, fit_flops = bench.time(partial(model.fit, X, Y)), size**3 / 3 + size**2 * width
+    theirs = bench.time(partial(baselines.fit, X, Y))
+    bench.add(f"fit, {name}", fit, "plain formulas", theirs, bench.floor(fit_flops), 12)
+    theirs = bench.time(partial(KernelRidge(kernel="rbf").fit, X, Y))
+    bench.add(f"fit, {name}", fit, "KernelRidge", theirs, bench.floor(fit_flops), 2)
+
+    both = bench.time(lambda: model.fit(X, Y).predict(queries), repeats=2)
+    answers = []
+    theirs = n_targets * bench.time(
+        lambda: answers.append(baselines.single_target(X, Y[:, -1], queries))
+    )
+    error = abs(model.predict(queries)[:, -1] - answers[0]).max()
+    work, flops = (
+        f"{n_targets} single-target models, fit and predict",
+        2 * len(queries) * size * (size + width),
+    )
+    bench.add(
+        work, both, "plain formulas", theirs, faster=60, note=f"answers differ by {error:.0e}"
+    )
+    bench.add(work, both, floor=bench.floor(fit_flops + flops), within=1.25)
+    joint = bench.time(partial(model.solve, queries, "newton"))
+    bench.add("joint newton, predict", joint, floor=bench.floor(flops + 2 * len(queries) * size**2))
+
+
+def estimators(bench: Bench) -> None:
+    width, n_targets = 13, 3
+    for size in (100,) if bench.quick else (100, 500, 2300, 10_000):
+        counts = (1, 100) if bench.quick else (1, 1000, 100_000) if size <= 500 else (1, 1000)
+        (X, queries), (Y, _) = (
+            np.split(a, [size]) for a in table(size + counts[-1], width, n_targets)
+        )
+        ridge = KernelRidge(kernel="rbf")
+        their_fit = at_its_best(bench, partial(ridge.fit, X, Y))
+        theirs = {n: at_its_best(bench, partial(ridge.predict, queries[:n])) for n in counts}
+        for model in MLMRegressor(), MLMRegressorCV(), EMLMRegressor(), MLMClassifier():
+            name, solves = type(model).__name__, isinstance(model, MLMRegressor)
+            ours = bench.time(
+                partial(model.fit, X, Y.argmax(axis=1) if name == "MLMClassifier" else Y)
+            )
+            floor = bench.floor(size**3 / 3 + size**2 * width)
+            bench.add(f"{name}.fit, N={size:,}", ours, "KernelRidge", their_fit, floor)
+            for n in counts:
+                ours = bench.time(partial(model.predict, queries[:n]))
+                floor = bench.floor(
+                    2 * n * size * (width + (size if solves else n_targets)),
+                    size * (size if solves else width),
+                )
+                target = 1 if (size, n) == (500, 1) else None
+                bench.add(
+                    f"{name}.predict, K={size:,}, {n:,} rows",
+                    ours,
+                    "KernelRidge",
+                    theirs[n],
+                    floor,
+                    target,
+                )
+
+
+def parts(bench: Bench) -> None:
+    for size, width, count in (
+        [(300, 5, 20)] if bench.quick else [(1000, 7, 100), (10_000, 45, 700)]
+    ):
+        X = table(size, width, 1)[0]
+        rows = Rows(InputSpace(X, DISTANCES.resolve("esd"), None), X, thread_count(-1))
+        theirs, floor = (
+            bench.time(partial(baselines.maximin, X, count)),
+            bench.floor(2 * size * count * width),
+        )
+        for name in registered("selector"):
+            with blas_threads(1):
+                ours = bench.time(
+                    partial(select, SELECTORS.resolve(name), rows, count, np.random.default_rng(0))
+                )
+            bench.add(
+                f"{name}, {count} of {size:,} × {width}", ours, "plain maximin", theirs, floor
+            )
+
+        gappy = np.where(np.random.default_rng(0).random(X.shape) < 0.3, np.nan, X)
+        theirs, times = bench.time(partial(cdist, X, X[:count])), {}
+        for name in registered("distance"):
+            given = gappy if name == "esd" else X
+            space = InputSpace(given, DISTANCES.resolve(name), None)
+            points = space.embed(given)
+            times[name] = bench.time(partial(space.pairwise, points, points[:count]))
+            bench.add(
+                f"{name} matrix, {size:,} × {count}, M={width}", times[name], "cdist", theirs, floor
+            )
+        bench.add(
+            "esd matrix, 30 % missing, given the moments",
+            times["esd"],
+            "euclidean",
+            times["euclidean"],
+            faster=1 / 1.2,
+        )
+
+
+def imputation(bench: Bench) -> None:
+    tables = {name: load_dataset(name).X for name in ("wine", "breast_cancer")[: 2 - bench.quick]}
+    if not bench.quick:
+        tables |= {"1,500 × 9": table(1500, 9, 1)[0], "5,000 × 24": table(5000, 24, 1)[0]}
+    for name, X in tables.items():
+        X = (X - X.mean(axis=0)) / X.std(axis=0)
+        gaps = np.random.default_rng(0).random(X.shape) < 0.3
+        gappy, imputers = (
+            np.where(gaps, np.nan, X),
+            (EMImputer(), IterativeImputer(), EMImputer("auto")),
+        )
+        ours, mixture = (bench.time(partial(each.fit_transform, gappy)) for each in imputers[::2])
+        theirs = at_its_best(bench, partial(imputers[1].fit_transform, gappy))
+        errors = [np.sqrt(((each.transform(gappy) - X)[gaps] ** 2).mean()) for each in imputers]
+        note = "RMSE {:.3f} against {:.3f}"
+        bench.add(
+            f"one Gaussian, {name}, 30 % missing",
+            ours,
+            "IterativeImputer",
+            theirs,
+            faster=25,
+            note=note.format(*errors),
+        )
+        bench.add(
+            "mixture, the same",
+            mixture,
+            "IterativeImputer",
+            theirs,
+            note=note.format(*errors[:0:-1]),
+        )

@@ -1,0 +1,95 @@
+"""Line profiles of parts, including those that normally run compiled.
+
+line_profiler cannot see into machine code, so compiled parts are run again in a process that has
+the JIT off. That is this module's main program.
+"""
+
+import inspect
+import io
+import os
+import pickle
+import subprocess
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from experiments.common.plugins import load_plugins
+from mlm_numba.registry import DISTANCES, Part
+from mlm_numba.regression.inputs import InputSpace
+from mlm_numba.solving.method import Method, choose_method, is_step
+from mlm_numba.solving.multilateration import solve_distances
+from mlm_numba.solving.reduced import make_frame
+
+FOLLOWED = ("mlm_numba.solvers", "mlm_numba.initializers", "mlm_numba.solving.steps")
+
+
+def functions_of(parts: Iterable[Part]) -> dict[Any, bool]:
+    """The parts' functions and the helpers that they call, each with whether it runs compiled."""
+    found: dict[Any, bool] = {}
+
+    def visit(function: Any, compiled: bool) -> None:
+        source = getattr(function, "py_func", function)
+        if inspect.isfunction(source) and source not in found:
+            found[source] = compiled or source is not function
+            for callee in map(source.__globals__.get, source.__code__.co_names):
+                home = getattr(callee, "__module__", None) or ""
+                if home == source.__module__ or home.startswith(FOLLOWED):
+                    visit(callee, found[source])
+
+    for part in parts:
+        methods = [getattr(part.function, name, None) for name in ("fit", "embed", "pairwise")]
+        for function in [part.function, *methods]:
+            visit(function, part.kind == "solver" and is_step(part))
+    return found
+
+
+def line_report(functions: Iterable[Any], work: Callable[[], object]) -> str:
+    try:
+        from line_profiler import LineProfiler
+    except ImportError:
+        return 'The line profile needs line_profiler: pip install ".[profile]"\n'
+    profiler, text = LineProfiler(*functions), io.StringIO()
+    profiler.runcall(work)
+    profiler.print_stats(text, output_unit=1e-6, stripzeros=True)
+    return text.getvalue()
+
+
+def profiled_parts(method: Method, distance: str) -> list[Part]:
+    own = [] if distance == "auto" else [DISTANCES.resolve(distance)]
+    return [method.solver, *method.initializers, *(part for part in own if not part.builtin)]
+
+
+def interpreted_report(**job: Any) -> str:
+    """Run `_interpret(**job)` with the JIT off."""
+    done = subprocess.run(
+        [sys.executable, "-m", __name__],
+        input=pickle.dumps(job),
+        env=os.environ | {"NUMBA_DISABLE_JIT": "1", "PYTHONUTF8": "1"},
+        capture_output=True,
+    )
+    if done.returncode:
+        cause = done.stderr.decode().strip().rpartition("\n")[2]
+        raise ValueError(f"The run with the JIT off failed: {cause}")
+    return done.stdout.decode()
+
+
+def _interpret(
+    plugins: list[str], settings: tuple[Any, ...], distance: str, compiled: set[str],
+    X: Any, references: Any, delta: Any,
+) -> str:  # fmt: skip
+    load_plugins(plugins)
+    solver, initializer, tol, max_iter = settings
+    method = choose_method(solver, initializer, tol, max_iter, False, "exact")
+    parts = profiled_parts(method, distance)
+
+    def work() -> None:
+        solve_distances(make_frame(references, within_span=True), delta, method, False, 1, 0)
+        if parts[-1].kind == "distance":
+            space = InputSpace(X, parts[-1], "minmax")
+            space.pairwise(space.embed(X), space.embed(X))
+
+    return line_report([f for f in functions_of(parts) if f.__qualname__ in compiled], work)
+
+
+if __name__ == "__main__":
+    print(_interpret(**pickle.load(sys.stdin.buffer)))

@@ -1,0 +1,118 @@
+"""Profile a solver, initialiser and distance: true times per stage, then line by line."""
+
+import argparse
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from experiments.common.cli import read_datasets, run_command
+from experiments.common.clock import clocked
+from experiments.common.lines import functions_of, interpreted_report, line_report, profiled_parts
+from experiments.common.output import new_file, write_csv
+from experiments.common.protocol import Split, make_protocol, protocol_parser
+from mlm_numba import MLMRegressor
+from mlm_numba.registry import SELECTORS
+from mlm_numba.runtime.stages import stage_times
+from mlm_numba.solving.method import choose_method
+
+STAGES = [
+    "embedding",
+    "selection",
+    "distances",
+    "factorisation",
+    "δ",
+    "reduction",
+    "start",
+    "iterations",
+    "result",
+]
+INTERPRETED_POINTS = 20
+
+
+def stage_table(model: MLMRegressor, split: Split) -> tuple[pd.DataFrame, float]:
+    """Milliseconds per stage of fit and predict, and the seconds that compiling took first."""
+    phases = {
+        "fit": lambda: model.fit(split.X, split.Y),
+        "predict": lambda: model.solve(split.X_test),
+    }
+    compiling = sum(clocked(phase)[1] for phase in phases.values())
+    columns = {}
+    for name, phase in phases.items():
+        with stage_times() as times:
+            total = clocked(phase)[0]
+        rest = {"checks and glue": total - sum(times.values()), "total": total}
+        columns[f"{name}, ms"] = {stage: times.get(stage, 0.0) for stage in STAGES} | rest
+    return 1e3 * pd.DataFrame(columns).rename_axis("stage"), compiling
+
+
+def line_profiles(model: MLMRegressor, split: Split, args: argparse.Namespace) -> Iterator[str]:
+    settings = model.solver, model.initializer, model.tol, model.max_iter
+    method = choose_method(*settings, False, "cubic")
+    functions = functions_of(
+        [*profiled_parts(method, model.distance), SELECTORS.resolve(model.selector)]
+    )
+    yield "Python code, profiled in the real run. Hits hold, and so do times, but for the profiler's"
+    yield "own microsecond or so per line. A call into compiled code shows its true time.\n"
+    plain = [function for function, compiled in functions.items() if not compiled]
+    yield line_report(plain, lambda: model.fit(split.X, split.Y).solve(split.X_test))
+
+    queries = split.X_test[:INTERPRETED_POINTS]
+    if method.per_target:  # its kernel is the same for every target
+        model.fit(split.X, split.Y[:, np.nanstd(split.Y, axis=0).argmax()])
+    yield f"Compiled code, run again with the JIT off on {len(queries)} points. HITS HOLD; TIMES DO NOT:"
+    yield "they are the interpreter's, and can rank the lines wrongly. Trust the stage times above.\n"
+    yield interpreted_report(
+        plugins=args.plugin,
+        settings=settings,
+        distance=model.distance,
+        compiled={function.__qualname__ for function, compiled in functions.items() if compiled},
+        X=queries,
+        references=model.references_,
+        delta=model.predict_distances(queries),
+    )
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = protocol_parser("profiling", __doc__)
+    parser.add_argument("--no-lines", action="store_true", help="skip the line profiles")
+    args = parser.read(argv)
+    datasets = read_datasets(args, default=["digits"])
+    chosen = {"solver": ["newton"], "initializer": ["t_mean"]}
+    protocol = make_protocol(args, datasets, always=chosen, references=[0.5])
+    tables, text = [], []
+
+    def say(line: str) -> None:
+        print(line, flush=True)
+        text.append(line)
+
+    for data, variant, size in product(datasets, protocol.variants(), protocol.references):
+        split = protocol.split(data, 0, variant["missing_rate"])
+        for solver, initializer in protocol.pairings(data):
+            choice: dict[str, Any] = {
+                "n_references": size,
+                "solver": solver,
+                "initializer": initializer,
+            }
+            model = protocol.model(split, variant, n_jobs=1).set_params(**choice)
+            table, compiling = stage_table(model, split)
+            about = {"dataset": data.name} | variant | choice
+            say("\n=== " + ", ".join(f"{key} {value}" for key, value in about.items()))
+            say(
+                f"\nCompiled times on one thread, for {len(split.X):,} rows and {len(split.X_test):,} queries. These hold."
+            )
+            say(table.to_string(float_format="{:.2f}".format))
+            say(f"Apart from these, compiling or loading compiled code took {compiling:.2f} s.\n")
+            tables.append(table.reset_index().assign(compile_seconds=compiling, **about))
+            for line in () if args.no_lines else line_profiles(model, split, args):
+                say(line)
+    path = new_file(args.out, "profiling")
+    write_csv(pd.concat(tables), path)
+    path.with_suffix(".txt").write_text("\n".join(text), encoding="utf-8")
+    print(f"Saved as {path} and .txt")
+
+
+if __name__ == "__main__":
+    run_command(main)
