@@ -22,15 +22,21 @@ def t_mean(references: Floats, distances: Floats, _rng: object, k: int = 5) -> F
 
 @kernel
 def _mean_of_nearest(references: Floats, distances: Floats, k: int) -> Floats:
+    """A mispredicted branch costs as much as half a Newton step, so hardly any looks at a distance.
+
+    The distances are dealt into lanes, like cards. None of the k smallest can exceed the k-th
+    least of the lanes' minima, which leaves a shortlist of k or a few more.
+    """
     size, n_targets = references.shape
     starts = np.zeros((len(distances), n_targets))
-    minima = np.empty(min(size, max(2 * k, 16 if size < 400 else 32 if size < 3000 else 64)))
+    width = max(2 * k, 16 if size < 400 else 32 if size < 4000 else 48)
+    minima = np.full((min(width, size) + 3) // 4 * 4, np.inf)
     lanes, found = np.zeros(len(minima) + 1, Index), np.zeros(size + 1, Index)
     for q in range(len(distances)):
         _lane_minima(distances[q], minima)
-        count = _shortlist(distances[q], minima, k, lanes, found)
-        if count > k:
-            _move_nearest_first(distances[q], found[:count], k)
+        count = _shortlist(distances[q], minima, _kth_least(minima, k, lanes), lanes, found)
+        for extra in range(k, count):
+            _replace_farthest(distances[q], found, k, found[extra])
         for j in range(n_targets):
             total = 0.0
             for place in range(k):
@@ -41,9 +47,8 @@ def _mean_of_nearest(references: Floats, distances: Floats, k: int) -> Floats:
 
 @inner_kernel
 def _lane_minima(distances: Floats, minima: Floats) -> None:
-    """Deal the distances into lanes, like cards, and find each lane's least. This vectorises."""
     width, size = Index(len(minima)), Index(len(distances))
-    for lane in range(width):
+    for lane in range(min(width, size)):
         minima[lane] = distances[lane]
     left = width
     while left + Index(4) * width <= size:  # four rounds for each store
@@ -60,36 +65,48 @@ def _lane_minima(distances: Floats, minima: Floats) -> None:
 
 
 @inner_kernel
-def _shortlist(distances: Floats, minima: Floats, k: int, lanes: Indices, found: Indices) -> int:
-    """List the distances up to the k-th least of the lanes' minima: k of them, or a few more.
-
-    Nothing here branches on a distance, because mispredictions would cost more than the solve.
-    """
-    width, size, bound = Index(len(minima)), Index(len(distances)), -np.inf
-    for lane in range(width):
-        rank = 0
-        for other in range(width):
-            rank += minima[other] < minima[lane]
-        bound = max(bound, minima[lane] if rank < k else -np.inf)
-    n_lanes = count = Index(0)
-    for lane in range(width):
-        lanes[n_lanes] = lane
-        n_lanes += Index(minima[lane] <= bound)
-    for left in range(Index(0), size, width):
-        for lane in range(n_lanes):
-            index = Index(left) + lanes[lane]
-            if index < size:
-                found[count] = index
-                count += Index(distances[index] <= bound)
-    return int(count)
+def _kth_least(values: Floats, k: int, ranks: Indices) -> float:
+    """By counting, four values at a time, which vectorises."""
+    for i in range(len(values)):
+        ranks[i] = 0
+    for four in range(len(values) // 4):
+        a, b, c, d = (
+            values[4 * four],
+            values[4 * four + 1],
+            values[4 * four + 2],
+            values[4 * four + 3],
+        )
+        for i in range(len(values)):
+            value = values[i]
+            ranks[i] += Index(a < value) + Index(b < value) + Index(c < value) + Index(d < value)
+    kth = -np.inf
+    for i in range(len(values)):
+        kth = max(kth, values[i] if ranks[i] < Index(k) else -np.inf)
+    return kth
 
 
 @inner_kernel
-def _move_nearest_first(distances: Floats, found: Indices, k: int) -> None:
-    """An insertion sort that keeps only the first k places."""
-    for i in range(1, len(found)):
-        index, place = found[i], min(i, k)
-        while place and distances[index] < distances[found[place - 1]]:
-            found[place] = found[place - 1]
-            place -= 1
-        found[place] = index
+def _shortlist(
+    distances: Floats, minima: Floats, bound: float, lanes: Indices, found: Indices
+) -> int:
+    """List the distances up to `bound`, looking only in the lanes that hold one."""
+    n_lanes = count = Index(0)
+    for lane in range(len(minima)):
+        lanes[n_lanes] = lane
+        n_lanes += Index(minima[lane] <= bound)
+    for lane in range(n_lanes):
+        index = lanes[lane]
+        while index < Index(len(distances)):
+            found[count] = index
+            count += Index(distances[index] <= bound)
+            index += Index(len(minima))
+    return np.intp(count)  # type: ignore[return-value]
+
+
+@inner_kernel
+def _replace_farthest(distances: Floats, found: Indices, k: int, index: Index) -> None:
+    """Keep in found[:k] the nearest k of them and `index`."""
+    for place in range(k):
+        held, mine, theirs = found[place], distances[index], distances[found[place]]
+        nearer = (mine < theirs) | ((mine == theirs) & (index < held))
+        found[place], index = (index, held) if nearer else (held, index)

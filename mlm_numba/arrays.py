@@ -1,6 +1,6 @@
 """Array types, and the checks that every entry point shares."""
 
-import secrets
+import os
 from numbers import Integral, Real
 from typing import Any
 
@@ -55,7 +55,7 @@ def check_non_negative(value: Any, name: str) -> float:
 def draw_seed(random_state: Seed) -> int:
     """One integer, from which every block of work derives a generator of its own."""
     if random_state is None:
-        return secrets.randbits(63)
+        return int.from_bytes(os.urandom(7))
     if isinstance(random_state, np.random.Generator | np.random.RandomState):
         return int.from_bytes(random_state.bytes(7))
     return check_count(random_state, "random_state", least=0)

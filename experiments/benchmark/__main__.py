@@ -51,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         "gb_per_second": bench.bandwidth / 1e9,
     }
     print(
-        "{threads} threads multiply at {gflops:.0f} GFLOP/s and read {gb_per_second:.0f} GB/s".format(
+        "{threads} threads: {gflops:.0f} GFLOP/s, and {gb_per_second:.0f} GB/s read".format(
             **machine
         )
     )
@@ -61,9 +61,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     results, path = pd.DataFrame(bench.rows), new_file(args.out, "benchmark")
     write_csv(results.assign(**machine, **versions()), path)
     met, missed = (results["met"].eq(verdict).sum() for verdict in ("met", "MISSED"))
-    print(
-        f"\nCompiling and loading took {bench.compile_seconds:.1f} s, which no time above includes."
-    )
+    print(f"\nCompiling and loading took {bench.compile_seconds:.1f} s, apart from these times.")
     print(f"{met} targets met, {missed} missed. Saved as {path}")
 
 

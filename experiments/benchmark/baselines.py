@@ -18,20 +18,31 @@ def scipy_lm(references: Floats, distances: Floats, starts: Floats) -> Floats:
     def jacobian(y: Floats, squares: Floats) -> Floats:
         return 2 * (y - references)
 
-    return np.array([
-        least_squares(residuals, start, jacobian, method="lm", xtol=1e-4, ftol=1e-15, gtol=1e-15, args=(delta**2,)).x
-        for delta, start in zip(distances, starts, strict=True)
-    ])  # fmt: skip
+    return np.array(
+        [
+            least_squares(
+                residuals,
+                start,
+                jacobian,
+                method="lm",
+                xtol=1e-4,
+                ftol=1e-15,
+                gtol=1e-15,
+                args=(delta**2,),
+            ).x
+            for delta, start in zip(distances, starts, strict=True)
+        ]
+    )
 
 
 def fit(X: Floats, Y: Floats) -> Floats:
-    """B with all rows as references. The ridge is just enough for Cholesky to succeed."""
-    Dx, Dy = cdist(X, X), cdist(Y, Y)
-    gram = Dx.T @ Dx
-    gram[np.diag_indices_from(gram)] *= 1 + 1e-12
-    return cho_solve(
-        cho_factor(gram, overwrite_a=True, check_finite=False), Dx.T @ Dy, check_finite=False
-    )
+    """B with all rows as references. A repeated one would make it singular, and gets zeros."""
+    distinct = np.sort(np.unique(X, axis=0, return_index=True)[1])
+    Dx, Dy = cdist(X, X[distinct]), cdist(Y, Y)
+    factor = cho_factor(Dx.T @ Dx, overwrite_a=True, check_finite=False)
+    B = np.zeros_like(Dy)
+    B[distinct] = cho_solve(factor, Dx.T @ Dy, check_finite=False)
+    return B
 
 
 def single_target(X: Floats, t: Floats, queries: Floats) -> Floats:

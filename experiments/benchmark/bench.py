@@ -49,11 +49,20 @@ class Bench:
         return max(flops / self.flops, 8 * doubles / self.bandwidth)
 
     def add(
-        self, work: str, ours: float, baseline: str = "", theirs: float = np.nan, floor: float = np.nan,
-        faster: float | None = None, within: float | None = None, note: str = "",
-    ) -> None:  # fmt: skip
-        """A line. Its target is to be `faster` times the baseline's speed, or `within` times the floor."""
-        wanted = [f"{faster:g}×"] * bool(faster) + [f"≤{within or 0:g}× floor"] * bool(within)
+        self,
+        work: str,
+        ours: float,
+        baseline: str = "",
+        theirs: float = np.nan,
+        floor: float = np.nan,
+        faster: float | None = None,
+        within: float | None = None,
+        note: str = "",
+    ) -> None:
+        """A line, whose target is `faster` times the baseline's speed or `within` the floor."""
+        wanted = [f"{faster or 0:.4g}×"] * bool(faster) + [f"≤{within or 0:g}× floor"] * bool(
+            within
+        )
         met = theirs / ours >= (faster or np.inf) or ours / floor <= (within or 0)
         row = {
             "section": self.section, "work": work, "seconds": ours, "baseline": baseline,

@@ -5,6 +5,7 @@ Gaussian, and rows like that Gaussian's for a mixture's components. This keeps c
 and too many columns regular. EM maximises the likelihood with that prior, which never falls.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from mlm_numba.runtime.threads import blocks
 SIZES = (2, 3, 5, 8, 12)  # mixtures to try, for as long as AIC improves
 MIXTURE_ROWS = 4_000  # the most that a mixture is fitted on, since each size costs an EM run
 MAX_ITER = 100
+BOLD = 1.6
 # The gain in the objective, per cell, at which EM stops. Mixtures creep on to no benefit.
 GAUSSIAN_TOL, MIXTURE_TOL = 1e-4, 1e-3
 
@@ -27,6 +29,18 @@ class Fit(NamedTuple):
     covariances: Floats
     log_likelihood: float
     objectives: list[float]  # one per iteration
+
+
+class _State(NamedTuple):
+    """Parameters, with their E-step."""
+
+    mixture: Mixture
+    covariances: Floats
+    log_likelihood: float
+    objective: float
+    counts: Floats
+    shifts: Floats
+    squares: Floats
 
 
 def fit_gaussian(Z: Floats) -> Fit:
@@ -84,21 +98,34 @@ def _clusters(points: Floats, size: int) -> tuple[Floats, Floats]:
 def _maximise(
     Z: Floats, weights: Floats, means: Floats, covariances: Floats, prior: Floats, strength: float
 ) -> Fit:
-    objectives: list[float] = []
-    tol = GAUSSIAN_TOL if len(weights) == 1 else MIXTURE_TOL
-    while True:
+    def evaluate(weights: Floats, means: Floats, covariances: Floats) -> _State:
         mixture = Mixture.from_covariances(weights, means, covariances)
-        log_likelihood, counts, shifts, squares = _sums(mixture, Z)
+        log_likelihood, *sums = _sums(mixture, Z)
         misfit = mixture.log_dets.sum() + np.vdot(mixture.precisions.sum(axis=0), prior)
-        objectives.append(log_likelihood - strength / 2 * misfit + np.log(weights).sum())
-        settled = len(objectives) > 1 and objectives[-1] - objectives[-2] <= tol * Z.size
-        if settled or len(objectives) == MAX_ITER:
-            return Fit(mixture, covariances, log_likelihood, objectives)
-        moves = shifts / np.maximum(counts, 1e-300)[:, None]
-        means = means + moves
-        squares -= moves[:, :, None] * shifts[:, None]
-        covariances = (squares + strength * prior) / (counts + strength)[:, None, None]
-        weights = (counts + 1) / (counts + 1).sum()
+        objective = log_likelihood - strength / 2 * misfit + np.log(weights).sum()
+        return _State(mixture, covariances, log_likelihood, objective, *sums)
+
+    def improve(now: _State) -> _State:
+        moves = now.shifts / np.maximum(now.counts, 1e-300)[:, None]
+        squares = now.squares - moves[:, :, None] * now.shifts[:, None] + strength * prior
+        change = squares / (now.counts + strength)[:, None, None] - now.covariances
+        weights = (now.counts + 1) / (now.counts + 1).sum()
+        # EM's steps all point one way, so a longer one usually gains more. If not, its own does.
+        with suppress(np.linalg.LinAlgError):
+            bold = evaluate(
+                weights, now.mixture.means + BOLD * moves, now.covariances + BOLD * change
+            )
+            if bold.objective > now.objective + least_gain:
+                return bold
+        return evaluate(weights, now.mixture.means + moves, now.covariances + change)
+
+    least_gain = Z.size * (GAUSSIAN_TOL if len(weights) == 1 else MIXTURE_TOL)
+    state = evaluate(weights, means, covariances)
+    objectives = [-np.inf, state.objective]
+    while objectives[-1] - objectives[-2] > least_gain and len(objectives) <= MAX_ITER:
+        state = improve(state)
+        objectives.append(state.objective)
+    return Fit(state.mixture, state.covariances, state.log_likelihood, objectives[1:])
 
 
 def _sums(mixture: Mixture, Z: Floats) -> tuple[float, Floats, Floats, Floats]:

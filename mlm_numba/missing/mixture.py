@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
-from mlm_numba.arrays import Floats, floats
-from mlm_numba.runtime.jit import vector_kernel
+from mlm_numba.arrays import Floats, Ints, floats
+from mlm_numba.runtime.jit import inner_kernel, vector_kernel
 from mlm_numba.runtime.threads import blocks
+
+LANES = 64
 
 
 class Mixture(NamedTuple):
@@ -24,7 +26,7 @@ class Mixture(NamedTuple):
         for c, covariance in enumerate(covariances):
             factor, failed = dpotrf(covariance, lower=True)
             if failed:
-                raise ValueError("The covariance is not positive definite.")
+                raise np.linalg.LinAlgError("The covariance is not positive definite.")
             log_dets[c] = 2 * np.log(factor.diagonal()).sum()
             lower = dpotri(factor, lower=True)[0]
             precisions[c] = lower + np.tril(lower, -1).T
@@ -43,11 +45,13 @@ class Expectation(NamedTuple):
 
 def expect(mixture: Mixture, X: Floats, with_scatter: bool) -> Expectation:
     (n, width), size = X.shape, len(mixture.weights)
-    residuals = _residuals(X, mixture.means)
+    residuals, counts = _residuals(X, mixture.means)
     scatter = np.zeros((size, width, width) if with_scatter else (0, 0, 0))
     out = Expectation(np.empty(n), np.empty((n, size)), residuals, np.zeros((n, width)), scatter)
     constants = np.log(mixture.weights) - mixture.log_dets / 2
-    _condition(X, mixture.precisions, constants, residuals @ mixture.precisions, *out)
+    order, pulls = np.argsort(counts, kind="stable").view(np.uintp), residuals @ mixture.precisions
+    _condition(X, counts, order, mixture.precisions, constants, pulls, out)
+    scatter += np.tril(scatter, -1).mT
     return out
 
 
@@ -71,79 +75,122 @@ def block_height(mixture: Mixture) -> int:
 
 
 @vector_kernel
-def _residuals(X: Floats, means: Floats) -> Floats:
-    """x − μ for each component, with 0 in the gaps."""
-    out = np.empty((len(means), X.shape[0], X.shape[1]))
+def _residuals(X: Floats, means: Floats) -> tuple[Floats, np.ndarray]:
+    """x − μ for each component, with 0 in the gaps; and each row's number of gaps."""
+    out, counts = np.empty((len(means), X.shape[0], X.shape[1])), np.empty(len(X), np.uint16)
     for c in range(len(means)):
         for i in range(len(X)):
+            count = 0
             for m in range(X.shape[1]):
-                out[c, i, m] = 0.0 if np.isnan(X[i, m]) else X[i, m] - means[c, m]
-    return out
+                residual = X[i, m] - means[c, m]
+                out[c, i, m] = residual if residual == residual else 0.0
+                count += residual != residual
+            counts[i] = count
+    return out, counts
 
 
 @vector_kernel
 def _condition(
-    X: Floats, precisions: Floats, constants: Floats, pulls: Floats, log_likelihoods: Floats,
-    responsibilities: Floats, residuals: Floats, variances: Floats, scatter: Floats,
-) -> None:  # fmt: skip
-    """A row's gaps g have covariance P_gg⁻¹ and mean −P_gg⁻¹ h_g, where h = P r is in `pulls`."""
-    size, width = len(constants), X.shape[1]
-    gaps, most = np.empty(width + 1, np.intp), 0
-    for i in range(len(X)):
-        count = 0
-        for m in range(width):
-            count += np.isnan(X[i, m])
-        most = max(most, count)
-    covariances, column = np.empty((size, most, most)), np.empty(most)
-    for i in range(len(X)):
-        count = 0
-        for m in range(width):
-            gaps[count] = m
-            count += np.isnan(X[i, m])
-        best = -np.inf
-        for c in range(size):
-            for a in range(count):
-                for b in range(count):
-                    covariances[c, a, b] = precisions[c, gaps[a], gaps[b]]
-            energy = _invert(covariances, c, count, column) + (width - count) * np.log(2 * np.pi)
+    X: Floats,
+    counts: Ints,
+    order: Ints,
+    precisions: Floats,
+    constants: Floats,
+    pulls: Floats,
+    out: Expectation,
+) -> None:
+    """Complete the E-step in `out`, given h = P r in `pulls`.
+
+    A row's gaps g have covariance P_gg⁻¹ and mean −P_gg⁻¹ h_g. These matrices are too small to
+    vectorise, so rows with equally many gaps go through together, each in a lane of its own.
+    """
+    log_likelihoods, responsibilities, residuals, variances, scatter = out
+    size, (n, width) = len(constants), X.shape
+    gaps = np.empty((width + 1, LANES), np.uintp)
+    work, energies = np.empty((3, LANES)), np.empty((size, LANES))
+    done = 0
+    while done < n:
+        count, batch = np.intp(counts[order[done]]), 1
+        most = min(n - done, max(min(2**16 // (count + 1) ** 2, LANES), 8))  # to stay in cache
+        while batch < most and counts[order[done + batch]] == count:
+            batch += 1
+        rows, done = order[done : done + batch], done + batch
+        for lane in range(batch):
+            found = 0
             for m in range(width):
-                energy += residuals[c, i, m] * pulls[c, i, m]
-            for a in range(count):
-                shift = 0.0
-                for b in range(count):
-                    shift -= covariances[c, a, b] * pulls[c, i, gaps[b]]
-                residuals[c, i, gaps[a]] = shift
-                energy += shift * pulls[c, i, gaps[a]]
-            responsibilities[i, c] = constants[c] - energy / 2
-            best = max(best, responsibilities[i, c])
-        total = 0.0
+                gaps[found, lane] = m
+                found += np.isnan(X[rows[lane], m])
+        swept = np.empty((size, count + 1, count + 1, batch))
         for c in range(size):
-            responsibilities[i, c] = np.exp(responsibilities[i, c] - best)
-            total += responsibilities[i, c]
-        log_likelihoods[i] = best + np.log(total)
-        for c in range(size):
-            share = responsibilities[i, c] = responsibilities[i, c] / total
-            for a in range(count):
-                variances[i, gaps[a]] += share * covariances[c, a, a]
-                for b in range(count if len(scatter) else 0):
-                    scatter[c, gaps[a], gaps[b]] += share * covariances[c, a, b]
+            _gather(precisions[c], pulls[c], residuals[c], rows, gaps, swept[c])
+            _sweep(swept[c], work, energies[c])
+        for lane in range(batch):
+            i, best, total = rows[lane], -np.inf, 0.0
+            for c in range(size):
+                responsibilities[i, c] = constants[c] - energies[c, lane] / 2
+                best = max(best, responsibilities[i, c])
+            for c in range(size):
+                responsibilities[i, c] = np.exp(responsibilities[i, c] - best) if size > 1 else 1.0
+                total += responsibilities[i, c]
+            log_likelihoods[i] = best + np.log(total) - (width - count) * np.log(2 * np.pi) / 2
+            for c in range(size):
+                share = responsibilities[i, c] = responsibilities[i, c] / total
+                for a in range(count):
+                    residuals[c, i, gaps[a, lane]] = -swept[c, count, a, lane]
+                    variances[i, gaps[a, lane]] -= share * swept[c, a, a, lane]
+                    for b in range(a + 1 if len(scatter) else 0):
+                        scatter[c, gaps[a, lane], gaps[b, lane]] -= share * swept[c, a, b, lane]
 
 
-@vector_kernel
-def _invert(matrices: Floats, c: int, size: int, row: Floats) -> float:
-    """Invert a small positive definite corner by Gauss-Jordan, and return its log-determinant."""
-    log_det, det = 0.0, 1.0
-    for k in range(size):
-        pivot = matrices[c, k, k]
-        det *= pivot
-        if not 1e-100 < det < 1e100:
-            log_det, det = log_det + np.log(det), 1.0
-        matrices[c, k, k] = 1.0
-        for b in range(size):
-            row[b] = matrices[c, k, b] = matrices[c, k, b] / pivot
-        for a in range(size):
+@inner_kernel
+def _gather(
+    precision: Floats, pulls: Floats, residuals: Floats, rows: Ints, gaps: Ints, out: Floats
+) -> None:
+    """The lower triangle of [[P_gg, h_g], [h_gᵀ, r·h]] in each lane."""
+    count = len(out) - 1
+    for lane in range(out.shape[2]):
+        i, energy = rows[lane], 0.0
+        for m in range(pulls.shape[1]):
+            energy += residuals[i, m] * pulls[i, m]
+        out[count, count, lane] = energy
+    for a in range(count):
+        for lane in range(out.shape[2]):
+            out[count, a, lane] = pulls[rows[lane], gaps[a, lane]]
+        for b in range(a + 1):
+            for lane in range(out.shape[2]):
+                out[a, b, lane] = precision[gaps[a, lane], gaps[b, lane]]
+
+
+@inner_kernel
+def _sweep(matrix: Floats, work: Floats, energies: Floats) -> None:
+    """Sweep out the gaps, which leaves [[−P_gg⁻¹, ·], [P_gg⁻¹ h_g, the Mahalanobis distance]].
+
+    `energies` gets that distance plus log det P_gg.
+    """
+    count, batch = len(matrix) - 1, matrix.shape[2]
+    inverse, factor, det = work[0], work[1], work[2]
+    for lane in range(batch):
+        energies[lane], det[lane] = 0.0, 1.0
+    for k in range(count):
+        for lane in range(batch):
+            inverse[lane] = 1 / matrix[k, k, lane]
+            det[lane] *= matrix[k, k, lane]
+        for a in range(count + 1):
             if a != k:
-                factor, matrices[c, a, k] = matrices[c, a, k], 0.0
-                for b in range(size):
-                    matrices[c, a, b] -= factor * row[b]
-    return log_det + np.log(det)
+                along = matrix[max(a, k), min(a, k)]
+                for lane in range(batch):
+                    factor[lane] = along[lane] * inverse[lane]
+                for b in range(a + 1):
+                    if b != k:
+                        across, entry = matrix[max(b, k), min(b, k)], matrix[a, b]
+                        for lane in range(batch):
+                            entry[lane] -= factor[lane] * across[lane]
+        for a in range(count + 1):
+            along = matrix[max(a, k), min(a, k)]
+            for lane in range(batch):
+                along[lane] = -inverse[lane] if a == k else along[lane] * inverse[lane]
+        if k % 8 == 7 or k == count - 1:  # before the product can overflow
+            for lane in range(batch):
+                energies[lane], det[lane] = energies[lane] + np.log(det[lane]), 1.0
+    for lane in range(batch):
+        energies[lane] += matrix[count, count, lane]

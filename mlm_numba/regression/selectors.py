@@ -56,7 +56,8 @@ def maximin(rows: Rows, n_references: int, rng: np.random.Generator) -> Ints:
     gap[:] = np.inf
     while len(chosen) < n_references:
         _lower(gap, rows, rows[new])[new] = -np.inf
-        size, wanted = min(POOL, len(rows) - len(chosen)), n_references - len(chosen)
+        size = min(POOL, max(len(rows) // 8, 128), len(rows) - len(chosen))
+        wanted = n_references - len(chosen)
         edge = np.partition(gap, -size)[-size]
         # Of the rows that tie at the pool's edge, the lowest indices come first anyway.
         above, below = gap > edge * (1 + TIE), gap < edge * (1 - TIE)

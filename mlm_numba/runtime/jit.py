@@ -32,7 +32,7 @@ def inner_kernel(function: Callable[..., Any]) -> Any:
 
     It is inlined and counts no references to its arrays, which would cost more than a step does.
     """
-    return _compile(function, _nrt=False, forceinline=True)
+    return _compile(function, _nrt=False, forceinline=True, fastmath={"contract"})
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:

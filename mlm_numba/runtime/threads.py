@@ -4,7 +4,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
@@ -14,11 +14,14 @@ from threadpoolctl import ThreadpoolController
 
 Block = TypeVar("Block")
 Outcome = TypeVar("Outcome")
+UNLIMITED = nullcontext()
 
 
 def blocks(n_rows: int, most: int) -> list[slice]:
-    """Split range(n_rows) evenly into the fewest slices of at most `most` rows."""
+    """Split range(n_rows) evenly into slices of at most `most` rows."""
     count = -(-n_rows // max(most, 1))
+    if count > 1:
+        count = min(count + count % 2, n_rows)  # an odd one out would leave a core idle
     return [slice(i * n_rows // count, (i + 1) * n_rows // count) for i in range(count)]
 
 
@@ -91,12 +94,13 @@ def _blas_libraries() -> list[Any]:
     return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-@contextmanager
-def blas_threads(most: int) -> Iterator[None]:
+def blas_threads(most: int) -> AbstractContextManager[None]:
     """Let BLAS use at most so many threads: its spinning ones would starve a pool of ours."""
-    if most >= _cores() and most > 1:
-        yield
-        return
+    return UNLIMITED if most >= max(_cores(), 2) else _limited(most)
+
+
+@contextmanager
+def _limited(most: int) -> Iterator[None]:
     _limits.open(most)
     try:
         yield

@@ -1,5 +1,7 @@
 """One block of queries: distances → reduced problem → start → solver → answer."""
 
+from typing import Any
+
 import numpy as np
 
 from mlm_numba.arrays import Bools, Floats, read_only
@@ -61,33 +63,33 @@ def _best_start(
     # Seeding takes as long as solving a point, so it is skipped if all call theirs `_rng`.
     draws = any("_rng" not in part.parameters for part in initializers)
     frame, rng = problem.frame, np.random.default_rng(seed) if draws else None
-    z, lowest = np.zeros(problem.b.shape), np.full(len(distances), np.inf)
+    z, lowest = np.empty(problem.b.shape), np.empty(len(distances))
     for part in initializers:
         returned = part(references, distances, rng, problem=problem)
         starts = _checked(part, returned, problem, several=True)
         starts = starts.reshape(len(z), -1, len(frame.centre))
         _keep_lowest(
             starts, frame.centre, frame.unit, frame.axes, frame.eigenvalues, problem.c, problem.b,
-            z, lowest,
+            part is initializers[0], z, lowest,
         )  # fmt: skip
     return z
 
 
-def _checked(part: Part, returned: object, problem: Problem, several: bool) -> Floats:
-    y = part.numbers(returned)
-    if not part.builtin:
-        n, size = len(problem.c), len(problem.frame.centre)
-        if y.ndim not in (2, 2 + several) or (len(y), y.shape[-1]) != (n, size) or not y.size:
-            raise part.broken(f"returned shape {y.shape} where n = {n} and L = {size}")
-        if not np.isfinite(y[np.isfinite(problem.variance)]).all():
-            raise part.broken("returned NaN or infinity")
+def _checked(part: Part, returned: Any, problem: Problem, several: bool) -> Floats:
+    if part.builtin:
+        return returned
+    y, n, size = part.numbers(returned), len(problem.c), len(problem.frame.centre)
+    if y.ndim not in (2, 2 + several) or (len(y), y.shape[-1]) != (n, size) or not y.size:
+        raise part.broken(f"returned shape {y.shape} where n = {n} and L = {size}")
+    if not np.isfinite(y[np.isfinite(problem.variance)]).all():
+        raise part.broken("returned NaN or infinity")
     return y
 
 
 @kernel
 def _keep_lowest(
     starts: Floats, centre: Floats, unit: float, axes: Floats, eigenvalues: Floats,
-    c: Floats, b: Floats, z: Floats, lowest: Floats,
+    c: Floats, b: Floats, first: bool, z: Floats, lowest: Floats,
 ) -> None:  # fmt: skip
     """Put in z each candidate start whose J is the lowest so far."""
     candidate = np.empty(z.shape[1])
@@ -100,7 +102,7 @@ def _keep_lowest(
                 for i in range(len(candidate)):
                     candidate[i] += offset * axes[j, i]
             cost = reduced_cost(candidate, eigenvalues, c[q], b[q])
-            if cost < lowest[q] or lowest[q] == np.inf:
+            if (first and option == 0) or cost < lowest[q]:
                 lowest[q] = cost
                 for i in range(len(candidate)):
                     z[q, i] = candidate[i]

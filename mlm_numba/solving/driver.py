@@ -1,5 +1,6 @@
 """The iteration loop, the stopping rule and the trace, once for all iterative solvers."""
 
+from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any
 
@@ -47,7 +48,7 @@ def iterate(
     log = np.empty((8 * n_traced, N_FIELDS + z.shape[1])) if n_traced else _NO_LOG
     done = n_logged = 0
     while True:
-        with solver.blamed():
+        with nullcontext() if solver.builtin else solver.blamed():
             task = (
                 problem.c,
                 problem.b,
@@ -119,14 +120,15 @@ def _loop(
     size = len(z)
     radius = 1.0 if eigenvalues[-1] > 0 else 0.0
     for q in range(first, len(answers)):
+        norm = 0.0
         for i in range(size):
             z[i] = answers[q, i]
+            norm += z[i] * z[i]
         for i in range(len(scratch)):
             scratch[i] = 0.0
         tracing, row = len(traced) > 0 and traced[q], n_logged
         iteration, step_norm, damping, accepted = 0, np.nan, np.nan, True
         while True:
-            norm = dot(z, z)
             mu, scale = norm + c[q], np.sqrt(norm) + radius
             for i in range(size):
                 g[i] = (mu + 2 * eigenvalues[i]) * z[i] - b[q, i]
@@ -158,8 +160,10 @@ def _loop(
                     s[i] = 0.0
                 break
             if accepted:
+                norm = 0.0
                 for i in range(size):
                     z[i] += s[i]
+                    norm += z[i] * z[i]
             iteration += 1
         for i in range(size):
             answers[q, i] = z[i]

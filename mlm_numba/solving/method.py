@@ -73,4 +73,4 @@ def _resolve_starts(initializer: Starts) -> tuple[Part, ...]:
     specs = initializer if isinstance(initializer, list | tuple) else [initializer]
     if not specs:
         raise ValueError("The list of initializers is empty.")
-    return tuple(map(INITIALIZERS.resolve, specs))
+    return tuple(dict.fromkeys(map(INITIALIZERS.resolve, specs)))

@@ -70,7 +70,7 @@ def solve_distances(
     # About 1 ms of work, so that a smaller job stays on one thread.
     height = max(2**20 // (n_references + 16 * n_targets + 100), 16)
     result = solve_rows(frame, matrix.__getitem__, len(matrix), height, method, trace, n_jobs, seed)
-    if len(matrix) and result.codes.max() == status.NON_FINITE:
+    if status.NON_FINITE in result.codes.tobytes():  # ten times quicker than NumPy on few
         failed = np.flatnonzero(result.codes == status.NON_FINITE)
         for row in failed:
             if np.isinf(matrix[row]).any():

@@ -7,7 +7,6 @@ c_k = ‖u_k‖² − δ_k², c = mean c_k and b = mean u_k c_k,
     J / K = (‖z‖² + c)² + 4 Σ λ_i z_i² − 4 b·z + var(c_k).
 """
 
-from contextlib import nullcontext
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +14,7 @@ from scipy.linalg.lapack import dsyevd
 
 from mlm_numba.arrays import Floats, Ints, floats, read_only
 from mlm_numba.runtime.jit import inner_kernel, vector_kernel
-from mlm_numba.runtime.threads import blas_threads
+from mlm_numba.runtime.threads import UNLIMITED, blas_threads
 
 FLAT = 1e-12  # an eigenvalue below this share of the variance spans nothing
 ROUNDING = 1e-12  # what counts as zero among numbers of order one
@@ -68,18 +67,16 @@ class Minimum(NamedTuple):
 def make_frame(references: Floats, within_span: bool = False) -> Frame:
     """`within_span` confines answers to the references' affine span."""
     references = read_only(references)
-    centre, unit, u = _normalise(references)
-    if not unit < np.inf:
-        raise ValueError("references must be finite, but they hold NaN or infinity.")
     # Threads that BLAS wakes for this would still be spinning during the solve.
-    with blas_threads(1) if u.size > 1024 else nullcontext():
-        axes = floats(dsyevd(u.T @ u)[1])
-        u = u @ axes
-    eigenvalues, norms = _second_moments(u)
+    with blas_threads(1) if references.size > 1024 else UNLIMITED:
+        centre, unit, u, scatter = _normalise(references)
+        if not unit < np.inf:
+            raise ValueError("references must be finite, but they hold NaN or infinity.")
+        axes, u, eigenvalues, norms = _rotate(u, dsyevd(scatter.T, overwrite_a=True)[1].T)
     if within_span and eigenvalues[0] <= FLAT:
         # A single point keeps one axis of zero length, so that no array is empty.
         first = min(np.count_nonzero(eigenvalues <= FLAT), len(eigenvalues) - 1)
-        axes = axes[:, first:] * (eigenvalues[-1] > 0)
+        axes = floats(axes[:, first:] * (eigenvalues[-1] > 0))
         u, eigenvalues = floats(u[:, first:]), eigenvalues[first:]
     return Frame(references, centre, unit, axes, eigenvalues, u, norms)
 
@@ -89,7 +86,7 @@ def reduce(frame: Frame, distances: Floats) -> Problem:
 
 
 @vector_kernel
-def _normalise(references: Floats) -> tuple[Floats, float, Floats]:
+def _normalise(references: Floats) -> tuple[Floats, float, Floats, Floats]:
     n_references, n_targets = references.shape
     centre, u = np.zeros(n_targets), np.empty(references.shape)
     for k in range(n_references):
@@ -109,12 +106,14 @@ def _normalise(references: Floats) -> tuple[Floats, float, Floats]:
         flat[i] *= scale
     for j in range(n_targets):
         centre[j] += references[0, j]
-    return centre, unit, u
+    return centre, unit, u, np.dot(u.T, u)
 
 
 @vector_kernel
-def _second_moments(u: Floats) -> tuple[Floats, Floats]:
-    """λ and ‖u_k‖². Taken from u, a zero λ comes out as 1e-32, not the eigensolver's 1e-16."""
+def _rotate(centred: Floats, eigenvectors: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+    """The axes, u, λ and ‖u_k‖². Taken from u, a zero λ is 1e-32, not the eigensolver's 1e-16."""
+    axes = eigenvectors.T.copy()
+    u = np.dot(centred, axes)
     eigenvalues, norms = np.zeros(u.shape[1]), np.empty(len(u))
     for k in range(len(u)):
         norm = 0.0
@@ -125,7 +124,7 @@ def _second_moments(u: Floats) -> tuple[Floats, Floats]:
     previous = 0.0
     for i in range(len(eigenvalues)):
         previous = eigenvalues[i] = max(eigenvalues[i] / len(u), previous)
-    return eigenvalues, norms
+    return axes, u, eigenvalues, norms
 
 
 @vector_kernel

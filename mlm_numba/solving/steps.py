@@ -41,9 +41,8 @@ def shifted_step(point: Point, shift: float, s: Floats) -> bool:
     """
     z, g, eigenvalues = point.z, point.gradient, point.eigenvalues
     j = 0
-    for i in range(1, len(z)):
-        if abs(shift + 2 * eigenvalues[i]) < abs(shift + 2 * eigenvalues[j]):
-            j = i
+    while j + 1 < len(z) and shift + eigenvalues[j] + eigenvalues[j + 1] < 0:
+        j += 1
     zz, zg = 1.0, 0.0
     for i in range(len(z)):
         if i != j:
