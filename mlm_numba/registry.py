@@ -167,8 +167,7 @@ class Registry:
                 raise ValueError(f"{name!r} is a built-in {self.kind}: choose another name.")
             self.parts[name] = part
             self.borrowed.discard(name)
-            self._from_text.cache_clear()
-            self._from_object.cache_clear()
+            self.forget_lookups()
             return function
 
         return decorate
@@ -178,7 +177,11 @@ class Registry:
         if name not in self.parts or (name in self.borrowed and self.parts[name] is not part):
             self.parts[name] = part
             self.borrowed.add(name)
-            self._from_text.cache_clear()
+            self.forget_lookups()
+
+    def forget_lookups(self) -> None:
+        self._from_text.cache_clear()
+        self._from_object.cache_clear()
 
     def resolve(self, spec: Any) -> Part:
         if isinstance(spec, Part):

@@ -19,7 +19,7 @@ from mlm_numba.runtime import memory
 from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
 from mlm_numba.solving.method import Method, Starts, choose_method, is_step
 from mlm_numba.solving.multilateration import solve_distances, solve_rows
-from mlm_numba.solving.reduced import Frame, make_frame
+from mlm_numba.solving.reduced import Frame
 from mlm_numba.solving.results import Result
 from mlm_numba.solving.traces import Traced, wants_trace
 
@@ -188,7 +188,7 @@ class MLMRegressor(BaseRegressor):
         return self._joint.machine.threads(len(queries), thread_count(self.n_jobs))
 
     def _joint_frame(self) -> Frame:
-        return self._frame or make_frame(self.references_, within_span=True)
+        return self._frame or self._joint.machine.frame()
 
     def _solve(self, X: np.ndarray, method: Method, trace: Traced) -> Result:
         if method.per_target:

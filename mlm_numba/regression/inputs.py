@@ -4,6 +4,7 @@ import copy
 import inspect
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 from mlm_numba.arrays import Floats, Ints, read_only
@@ -103,6 +104,16 @@ class InputSpace:
         if out.size and not 0 <= out.min() <= out.max() < np.inf:
             raise part.broken("returned NaN, infinity or a negative number")
         return out
+
+    def __getstate__(self) -> dict[str, Any]:
+        # By value, like the part itself: a class from a notebook cell cannot be imported.
+        own = not self.distance.builtin
+        return self.__dict__ | ({"metric": cloudpickle.dumps(self.metric)} if own else {})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        if not self.distance.builtin:
+            self.metric = cloudpickle.loads(self.metric)
 
     def _call(self, method: str, *arguments: Floats) -> Any:
         with self.distance.blamed():

@@ -100,7 +100,7 @@ def least_squares(
         if _factorise(gram) > LEAST_RCOND:
             return NormalEquations(None, gram, cross)
         del gram, cross
-    basis = Interpolant(square, smoothing)
+    basis = Interpolant(square, None if smoothing is None else 0.0)  # 0.0 adds the intercept
     gram, cross = _accumulate(
         design._replace(basis=basis), rows.X, Y, chosen, square.group, verbose
     )

@@ -47,12 +47,12 @@ def _per_target(machine: Machine, weights: Floats, rows: slice) -> Floats:
     y = np.empty(machine.references[rows].shape)
     for target, (c, b, _) in enumerate(climb(ladders, weights)):
         centre, unit = ladders.centres[target], ladders.units[target]
-        heights = (machine.references[:, target] - centre) / (unit or 1.0)
+        heights = (machine.references[:, target] - centre) / unit
         u = heights[rows]
         own = u**2 - (weights * abs(heights[:, None] - u)).sum(axis=0) ** 2
         c, b = c + (c - own) / others, b + (b - u * own) / others
         mean = -u / others
-        variance = 1 + (1 - u**2) / others - mean**2
+        variance = (ladders.variances[target] * (others + 1) - u**2) / others - mean**2
         z = best_roots(c - mean**2 + 2 * variance, b - mean * (c + 2 * variance))
         y[:, target] = centre + unit * (mean + np.where(variance > FLAT, z, 0))
     return y

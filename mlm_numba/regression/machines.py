@@ -17,6 +17,7 @@ from mlm_numba.regression.scaling import Scaling, column_ranges
 from mlm_numba.runtime import blas
 from mlm_numba.runtime.stages import stage
 from mlm_numba.runtime.threads import blocks, map_blocks
+from mlm_numba.solving.reduced import Frame, make_frame
 
 
 class _Fit:
@@ -113,12 +114,16 @@ class Machine:
     def block_height(self) -> int:
         """Queries per block: enough for a fast product, yet small beside the model."""
         size = max(len(self.references), len(self.shares))
-        return max(min(2**17 // size, 2048), min(size // 24, 384), 64)
+        return max(min(2**17 // size, 2048), min(size // 26, 384), 64)
 
     def threads(self, n_queries: int, n_threads: int) -> int:
         """One thread for less than a millisecond or two of work."""
         work = n_queries * len(self.shares) * (len(self.points) + 20 * self.references.shape[1])
         return n_threads if work > 2**25 else 1
+
+    def frame(self) -> Frame:
+        """For the joint solvers, whose answers must stay in the references' span."""
+        return make_frame(self.references, within_span=True, unit=self.ladders.units.max())
 
     def source_weights(self, X: np.ndarray) -> Floats:
         distances = self.space.pairwise(self.points, self.space.embed(X))
@@ -141,6 +146,7 @@ class Machine:
                 sources = self.group[rows]
                 tile = euclidean(self.values[rows], self.references)
                 blas.add_product(delta, weights[sources] * self.shares[sources, None], tile)
+                del tile  # before the next is made
             return delta
 
 

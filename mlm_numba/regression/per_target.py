@@ -27,7 +27,8 @@ class Ladders(NamedTuple):
     heights: Floats  # in the target's reduced coordinate
     marks: Floats  # the share of the references that stand on a rung
     centres: Floats
-    units: Floats  # 0 where all references have one value
+    units: Floats
+    variances: Floats  # λ: 1, or 0 where all references have one value
     n_references: int
 
 
@@ -37,15 +38,17 @@ def make_ladders(
     """Target l has weights `sources[l]` on `values[l]`, which include those of the references."""
     rungs, frames = [], []
     for targets, value, source in zip(references.T, values, sources, strict=True):
-        frame, order = make_frame(targets[:, None]), np.argsort(value)
+        frame, order = make_frame(targets[:, None], unit=np.ptp(value) or 1.0), np.argsort(value)
         marks = np.bincount(np.searchsorted(value[order], np.sort(targets)), minlength=len(value))
         heights = (value[order] - frame.centre) / frame.unit
         rungs.append((source[order], shares[source[order]], heights, marks / len(targets)))
-        frames.append((frame.centre[0], frame.unit if frame.eigenvalues[0] else 0.0))
+        frames.append((frame.centre[0], frame.unit, frame.eigenvalues[0] > 0))
     source, share, heights, marks = map(np.concatenate, zip(*rungs, strict=True))
-    centres, units = np.array(frames).T.copy()
+    centres, units, variances = np.array(frames).T.copy()
     starts = np.cumsum([0, *map(len, values)])
-    return Ladders(starts, source, share, heights, marks, centres, units, len(references))
+    return Ladders(
+        starts, source, share, heights, marks, centres, units, variances, len(references)
+    )
 
 
 def solve_per_target(
@@ -99,18 +102,19 @@ def _climb(
 
 @kernel
 def _solve(
-    moments: Floats, centres: Floats, units: Floats, n_references: int, columns: Ints,
+    moments: Floats, centres: Floats, units: Floats, variances: Floats, n_references: int, columns: Ints,
     y: Floats, cost: Floats, codes: np.ndarray, ambiguous: np.ndarray,
 ) -> None:  # fmt: skip
-    eigenvalue, b, z = np.ones(1), np.empty(1), np.empty(1)
+    eigenvalue, b, z = np.empty(1), np.empty(1), np.empty(1)
     for q in range(len(y)):
         for target in range(len(units)):
             unit, j = units[target], columns[target]
             c, b[0], squares = moments[target, 0, q], moments[target, 1, q], moments[target, 2, q]
-            z[0] = best_root(c + 2, b[0])
-            reduced = reduced_cost(z, eigenvalue, c, b) + squares - c * c if unit else squares
+            eigenvalue[0] = variances[target]
+            z[0] = best_root(c + 2, b[0]) if eigenvalue[0] else 0.0
+            reduced = reduced_cost(z, eigenvalue, c, b) + squares - c * c
             finite = np.isfinite(reduced)
             y[q, j] = centres[target] + unit * z[0] if finite else np.nan
-            cost[q, j] = 0.0 if reduced <= 0 else reduced * n_references * (unit or 1.0) ** 4
+            cost[q, j] = 0.0 if reduced <= 0 else reduced * n_references * unit**4
             codes[q, j] = status.CONVERGED if finite else status.NON_FINITE
-            ambiguous[q, j] = unit > 0 and is_ambiguous(eigenvalue, c, b)
+            ambiguous[q, j] = eigenvalue[0] > 0 and is_ambiguous(eigenvalue, c, b)

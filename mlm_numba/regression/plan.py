@@ -1,5 +1,6 @@
 """How many references a fit takes, which ones, and whether it fits in memory."""
 
+import warnings
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -39,9 +40,13 @@ class Plan(NamedTuple):
         elif isinstance(wanted, Real):
             count = count_of(wanted, n_rows)
         else:
-            count = n_rows if n_rows <= AUTO_ALL_ROWS else AUTO_REFERENCES
-            while count > 1 and not memory.fits(2 * self.doubles(n_rows, count, n_responses)):
+            count = usual = n_rows if n_rows <= AUTO_ALL_ROWS else AUTO_REFERENCES
+            while count > 1 and not memory.fits(1.5 * self.doubles(n_rows, count, n_responses)):
                 count = min(AUTO_REFERENCES, 3 * count // 4)
+            if count < usual:
+                warnings.warn(
+                    f"Memory is short: taking {count:,} references, not {usual:,}.", stacklevel=2
+                )
         memory.require(
             self.doubles(n_rows, count, n_responses),
             f"A fit of {n_rows:,} rows with {count:,} references",

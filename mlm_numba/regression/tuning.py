@@ -50,7 +50,7 @@ class _Model:
     def scores(self, smoothing: float | None) -> tuple[float, float]:
         """The lowest leave-one-out error, and the smoothing that gives it, as a share."""
         shares = SMOOTHINGS if smoothing is None else np.array([smoothing / self.unit])
-        errors = leave_one_out_errors(self.distances, self.Y, shares * self.unit)
+        errors = leave_one_out_errors(self.distances / self.unit, self.Y, shares)
         return errors.min(), shares[errors.argmin()]
 
     def fit(self, share: float) -> "_Model":
@@ -72,12 +72,14 @@ class _Model:
         With R = 1 / D and coefficients a, the gradient at row i is Σ_k R_ik a_k (x_i − x_k). Its
         sum of squares is a quadratic form in an input's column, the same form for every input.
         """
-        a = self.linear.coefficients.T
+        a = (
+            self.linear.coefficients.T * self.unit
+        )  # all in mean distances, so that nothing overflows
         x = np.nan_to_num(self.points[:, : len(self.weights)])
-        x -= x.mean(axis=0)
+        x = (x - x.mean(axis=0)) / self.unit
         at = slice(None, None, -(-len(x) // ROUGH_ROWS))
-        near = self.distances[at]
-        R = (near > 1e-5 * self.unit) / np.maximum(near, 1e-5 * self.unit)  # a cone's tip has none
+        near = self.distances[at] / self.unit
+        R = (near > 1e-5) / np.maximum(near, 1e-5)  # a cone's tip has none
         s, form = R @ a, R.T @ R
         form *= a @ a.T
         form[at] -= R * (2 * s @ a.T)
@@ -116,7 +118,7 @@ def tune(space: InputSpace, X: np.ndarray, Y: Floats, given: Settings, n_threads
     if len(X) < 3 or not len(space.columns):
         space = space.raised(given.exponent or 1.0)
         return Tuned(space, given.smoothing or 1e-12, np.ones(len(space.columns)))
-    n_threads = n_threads if len(X) > 150 else 1
+    n_threads, Y = n_threads if len(X) > 150 else 1, (Y - Y[0]) / (np.ptp(Y, axis=0).max() or 1)
     with blas_threads(1):
         model = _Model(space, X, Y)
         every = -(-len(X) // ROUGH_ROWS)  # the weights need only a rough smoothing

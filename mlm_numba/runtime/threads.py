@@ -76,6 +76,10 @@ class _BlasLimits:
     def apply(self) -> None:
         for blas, original in self.original:
             blas.set_num_threads(min([original, *self.requests]))
+            # From 3.8 on, threadpoolctl ignores all threads but the first to set a limit, until
+            # that one lets go. Another of ours may have to do the restoring.
+            if hasattr(blas, "clear_controlling_thread"):
+                blas.clear_controlling_thread()
 
     def forget_other_threads(self) -> None:
         self.lock = threading.Lock()

@@ -64,12 +64,15 @@ class Minimum(NamedTuple):
     n_iter: Ints
 
 
-def make_frame(references: Floats, within_span: bool = False) -> Frame:
-    """`within_span` confines answers to the references' affine span."""
+def make_frame(references: Floats, within_span: bool = False, unit: float = 1.0) -> Frame:
+    """`within_span` confines answers to the references' affine span.
+
+    `unit` stands in for the radius of references that all coincide.
+    """
     references = read_only(references)
     # Threads that BLAS wakes for this would still be spinning during the solve.
     with blas_threads(1) if references.size > 1024 else UNLIMITED:
-        centre, unit, u, scatter = _normalise(references)
+        centre, unit, u, scatter = _normalise(references, unit)
         if not unit < np.inf:
             raise ValueError("references must be finite, but they hold NaN or infinity.")
         axes, u, eigenvalues, norms = _rotate(u, dsyevd(scatter.T, overwrite_a=True)[1].T)
@@ -86,7 +89,7 @@ def reduce(frame: Frame, distances: Floats) -> Problem:
 
 
 @vector_kernel
-def _normalise(references: Floats) -> tuple[Floats, float, Floats, Floats]:
+def _normalise(references: Floats, fallback: float) -> tuple[Floats, float, Floats, Floats]:
     n_references, n_targets = references.shape
     centre, u = np.zeros(n_targets), np.empty(references.shape)
     for k in range(n_references):
@@ -100,7 +103,7 @@ def _normalise(references: Floats) -> tuple[Floats, float, Floats, Floats]:
         for j in range(n_targets):
             u[k, j] -= centre[j]
             variance += u[k, j] * u[k, j]
-    unit = np.sqrt(variance / n_references) if variance != 0 else 1.0
+    unit = np.sqrt(variance / n_references) if variance != 0 else fallback
     flat, scale = u.reshape(-1), 1 / unit
     for i in range(len(flat)):
         flat[i] *= scale

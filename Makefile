@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(abspath $(VENV))/bin
+
+.PHONY: run test lint benchmark clean
+
+run: $(VENV)/installed
+	$(BIN)/python -m experiments.convergence $(ARGS)
+
+benchmark: $(VENV)/installed
+	$(BIN)/python -m experiments.benchmark $(ARGS)
+
+test: $(VENV)/installed-test
+	$(BIN)/python -m pytest $(ARGS)
+
+# mypy finds solvers/ and initializers/ inside the package only in an installed copy.
+lint: $(VENV)/installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	rm -rf build && $(BIN)/python -m pip install -q --no-deps --target build/typed .
+	cd build/typed && $(BIN)/mypy --config-file ../../setup.cfg -p mlm_numba -p experiments
+
+clean:
+	rm -rf $(VENV) build dist *.egg-info
+
+$(VENV)/installed: setup.cfg
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/installed-test $(VENV)/installed-lint: $(VENV)/installed-%: $(VENV)/installed
+	$(BIN)/python -m pip install -q -e ".[$*]"
+	touch $@

@@ -1,0 +1,120 @@
+"""Threads, forks, Ctrl-C and the compile cache."""
+
+import multiprocessing
+import os
+import shutil
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import plain
+import pytest
+from conftest import ROOT
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
+from threadpoolctl import threadpool_info
+
+from mlm_numba import MLMRegressor
+
+X, Y, QUERIES = plain.regression(N=400, n=3000)
+QUERIES[::50, 0] = float("nan")
+COUNT_COMPILES = """
+from numba.core import event
+with event.install_recorder("numba:compile") as compiled:
+    import numpy as np
+    from mlm_numba import *
+    {}
+print(*sorted({{e.data["dispatcher"].py_func.__name__ for _, e in compiled.buffer}}))
+"""
+SOLVE = "from mlm_numba import *; print(multilaterate([[0], [4]], [[1, 3]], {!r}).y.round(4)[0, 0])"
+
+
+@pytest.fixture
+def copy(tmp_path):
+    """The library, uncompiled, in the folder where the `python` fixture runs."""
+    for name in "mlm_numba", "solvers", "initializers":
+        shutil.copytree(ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("__pycache__"))
+    return tmp_path
+
+
+@pytest.mark.parametrize("solver", ["cubic", "lm"])
+def test_four_threads_get_the_serial_answers_and_blas_is_restored(solver):
+    model = MLMRegressor(solver=solver, n_jobs=2).fit(X, Y)
+    before = threadpool_info()
+    with ThreadPoolExecutor(4) as pool:
+        answers = list(pool.map(model.predict, [QUERIES] * 8))
+    assert threadpool_info() == before
+    for y in answers:
+        assert_array_equal(y, model.set_params(n_jobs=1).predict(QUERIES))
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_predict_in_a_forked_pool():
+    model = MLMRegressor(solver="lm", n_jobs=2).fit(X, Y)
+    expected = model.predict(QUERIES)
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        for y in pool.map_async(model.predict, [QUERIES] * 2).get(timeout=120):
+            assert_allclose(y, expected)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs signals")
+@pytest.mark.parametrize("phase", ["fit", "predict"])
+def test_ctrl_c_stops_between_blocks(phase):
+    calls = []
+
+    def distance(A, B):
+        calls.append(1)
+        if len(calls) == stop_at:
+            os.kill(os.getpid(), signal.SIGINT)
+        time.sleep(0.01)
+        return cdist(A, B)
+
+    stop_at, (A, B, _) = 0, plain.regression(N=200_000)
+    model = MLMRegressor(100, "random", distance, n_jobs=2).fit(X, Y)
+    before, stop_at = threadpool_info(), len(calls) + 6
+    with pytest.raises(KeyboardInterrupt):
+        model.fit(A, B) if phase == "fit" else model.predict(A)
+    assert len(calls) < stop_at + 6
+    assert threadpool_info() == before
+    assert model.reference_indices_.max() < len(X)
+
+
+def test_a_second_process_compiles_nothing(python):
+    work = "X = np.eye(9); m = MLMRegressor().fit(X, X[:, :2]); m.predict(X); m.solve(X, 'newton')"
+    python("-c", COUNT_COMPILES.format(work))
+    assert python("-c", COUNT_COMPILES.format(work)).stdout.split() == []
+
+
+def test_a_users_step_does_not_recompile_the_driver(python):
+    work = "multilaterate(np.eye(2), np.eye(2), {})"
+    python("-c", COUNT_COMPILES.format(work.format("'lm'")))
+    compiled = python("-c", COUNT_COMPILES.format(work.format("lambda point, s: (0.0, True)")))
+    assert compiled.stdout.split() == ["<lambda>"]
+
+
+def test_a_cold_cache_is_shared_safely_and_edits_take_effect(python, copy):
+    with ThreadPoolExecutor(3) as pool:
+        runs = list(pool.map(lambda s: python("-c", SOLVE.format(s)), ["newton", "lm", "newton"]))
+    assert [run.stdout for run in runs] == ["1.0\n"] * 3
+    cached = " ".join(file.name for file in copy.rglob("*.nbc"))
+    assert "solvers.lm.lm" in cached and "exact" not in cached and "regression" not in cached
+    helper = copy / "mlm_numba" / "solving" / "steps.py"  # inlined in a cached caller elsewhere
+    helper.write_text(helper.read_text().replace("    s[j] = (2", "    s[j] = 0 * (2"))
+    assert python("-c", SOLVE.format("newton")).stdout == "2.0\n"
+
+
+def test_with_nowhere_to_cache(python, copy):
+    # Files in the folders' places stop even a user for whom permissions do not count.
+    for folder in {file.parent for file in copy.rglob("*.py")}:
+        (folder / "__pycache__").touch()
+    nowhere = dict.fromkeys(
+        ["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(copy / "solvers" / "lm.py")
+    )
+    assert python("-c", SOLVE.format("exact"), **nowhere).stdout == "1.0\n"
+    assert not list(copy.rglob("*.nbc"))
+
+
+def test_the_solver_core_passes_with_the_jit_off(python):
+    files = [ROOT / "tests" / f"test_{name}.py" for name in ("solvers", "initializers")]
+    assert " passed" in python("-m", "pytest", "-q", *files, NUMBA_DISABLE_JIT="1").stdout
