@@ -25,13 +25,13 @@ from mlm_numba import EMLMRegressor, MLMRegressorCV
 from mlm_numba.datasets import Dataset
 from mlm_numba.plots.style import as_text, look
 
-ESTIMATORS = {
+ESTIMATORS: dict[str, dict[str, Any]] = {
     "MLMRegressorCV": {"color": "#332288", "linewidth": 2},
     "EMLMRegressor": {"color": "#56B4E9", "linewidth": 1},
     "ExtraTrees": {"color": "#666666", "linestyle": "--"},
     "KernelRidge": {"color": "#999933", "linestyle": "-."},
 }
-FIGURE = {"solver": ["newton", "lm"], "initializer": ["t_mean"]}
+FIGURE: dict[str, Any] = {"solver": ["newton", "lm"], "initializer": ["t_mean"]}
 
 
 def measure(

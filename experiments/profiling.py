@@ -30,6 +30,12 @@ STAGES = [
     "result",
 ]
 INTERPRETED_POINTS = 20
+REAL = """Python code, profiled in the real run. Hits hold, and so do times, but for the profiler's
+own microsecond or so per line. A call into compiled code shows its true time.
+"""
+INTERPRETED = """Compiled code, run again with the JIT off on {} points. HITS HOLD; TIMES DO NOT:
+they are the interpreter's, and can rank the lines wrongly. Trust the stage times above.
+"""
 
 
 def stage_table(model: MLMRegressor, split: Split) -> tuple[pd.DataFrame, float]:
@@ -54,16 +60,14 @@ def line_profiles(model: MLMRegressor, split: Split, args: argparse.Namespace) -
     functions = functions_of(
         [*profiled_parts(method, model.distance), SELECTORS.resolve(model.selector)]
     )
-    yield "Python code, profiled in the real run. Hits hold, and so do times, but for the profiler's"
-    yield "own microsecond or so per line. A call into compiled code shows its true time.\n"
+    yield REAL
     plain = [function for function, compiled in functions.items() if not compiled]
     yield line_report(plain, lambda: model.fit(split.X, split.Y).solve(split.X_test))
 
     queries = split.X_test[:INTERPRETED_POINTS]
     if method.per_target:  # its kernel is the same for every target
         model.fit(split.X, split.Y[:, np.nanstd(split.Y, axis=0).argmax()])
-    yield f"Compiled code, run again with the JIT off on {len(queries)} points. HITS HOLD; TIMES DO NOT:"
-    yield "they are the interpreter's, and can rank the lines wrongly. Trust the stage times above.\n"
+    yield INTERPRETED.format(len(queries))
     yield interpreted_report(
         plugins=args.plugin,
         settings=settings,
@@ -99,10 +103,9 @@ def main(argv: Sequence[str] | None = None) -> None:
             model = protocol.model(split, variant, n_jobs=1).set_params(**choice)
             table, compiling = stage_table(model, split)
             about = {"dataset": data.name} | variant | choice
+            sizes = f"{len(split.X):,} rows and {len(split.X_test):,} queries"
             say("\n=== " + ", ".join(f"{key} {value}" for key, value in about.items()))
-            say(
-                f"\nCompiled times on one thread, for {len(split.X):,} rows and {len(split.X_test):,} queries. These hold."
-            )
+            say(f"\nTrue times, compiled, on one thread: {sizes}.")
             say(table.to_string(float_format="{:.2f}".format))
             say(f"Apart from these, compiling or loading compiled code took {compiling:.2f} s.\n")
             tables.append(table.reset_index().assign(compile_seconds=compiling, **about))

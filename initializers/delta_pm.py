@@ -10,10 +10,10 @@ import numpy as np
 
 from mlm_numba.arrays import Floats, Ints
 from mlm_numba.initializers.delta_pm2 import reach
+from mlm_numba.reduced import Problem
 from mlm_numba.registry import register_initializer
 from mlm_numba.runtime.jit import vector_kernel
 from mlm_numba.runtime.threads import blocks
-from mlm_numba.solving.reduced import Problem
 
 MAX_TARGETS = 24  # the table takes 64 MiB here, and a query some milliseconds
 QUICK_TARGETS = 20  # comparisons leave it out beyond this, unless asked

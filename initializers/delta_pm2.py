@@ -1,9 +1,9 @@
 import numpy as np
 
 from mlm_numba.arrays import Floats
+from mlm_numba.reduced import Problem
 from mlm_numba.registry import register_initializer
 from mlm_numba.runtime.jit import kernel, vector_kernel
-from mlm_numba.solving.reduced import Problem
 
 
 @register_initializer("delta_pm2")

@@ -1,8 +1,8 @@
 import numpy as np
 
 from mlm_numba.arrays import Floats
+from mlm_numba.reduced import FLAT, Problem
 from mlm_numba.registry import register_initializer
-from mlm_numba.solving.reduced import FLAT, Problem
 
 
 @register_initializer("lls")

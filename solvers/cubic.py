@@ -7,9 +7,9 @@ coefficient has δ_k where it needs δ_k².
 import numpy as np
 
 from mlm_numba.arrays import Floats
+from mlm_numba.reduced import Minimum, Problem
 from mlm_numba.registry import register_solver
 from mlm_numba.runtime.jit import inner_kernel, kernel
-from mlm_numba.solving.reduced import Minimum, Problem
 
 
 @register_solver("cubic")

@@ -7,9 +7,9 @@ p = c + 2λ_1 that is one monotone equation, ‖z(t)‖² = t − p.
 import numpy as np
 
 from mlm_numba.arrays import Floats, Ints
+from mlm_numba.reduced import Minimum, Problem
 from mlm_numba.registry import register_solver
 from mlm_numba.runtime.jit import kernel
-from mlm_numba.solving.reduced import Minimum, Problem
 
 # Where b_1 vanishes, the root can sit on the pole at t = 0. A b_1 this small changes nothing
 # else, and moves the root just off the pole, where it gives one of the mirror images.

@@ -1,7 +1,7 @@
 from mlm_numba.arrays import Floats
 from mlm_numba.initializers.lls import linear_solution
+from mlm_numba.reduced import Problem
 from mlm_numba.registry import register_solver
-from mlm_numba.solving.reduced import Problem
 
 
 @register_solver("lls")

@@ -1,8 +1,8 @@
 from mlm_numba.arrays import Floats
+from mlm_numba.reduced import ROUNDING
 from mlm_numba.registry import register_solver
 from mlm_numba.runtime.jit import inner_kernel
-from mlm_numba.solving.reduced import ROUNDING
-from mlm_numba.solving.steps import Point, cost_change, dot, shifted_step
+from mlm_numba.steps import Point, cost_change, dot, shifted_step
 
 
 @register_solver("lm")

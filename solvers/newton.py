@@ -1,7 +1,7 @@
 from mlm_numba.arrays import Floats
 from mlm_numba.registry import register_solver
 from mlm_numba.runtime.jit import inner_kernel
-from mlm_numba.solving.steps import Point, shifted_step
+from mlm_numba.steps import Point, shifted_step
 
 
 @register_solver("newton")

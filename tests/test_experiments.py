@@ -28,7 +28,7 @@ import os, time
 import numpy as np
 from numba import njit
 from mlm_numba import register_initializer, register_solver
-from mlm_numba.solving.steps import shifted_step
+from mlm_numba.steps import shifted_step
 
 @register_solver("gauss_newton")
 @njit
@@ -59,6 +59,11 @@ def plugin(tmp_path):
         return ["--plugin", str(tmp_path / "plugin.py")]
 
     return write
+
+
+def die_once_in_a_worker(marker):
+    first = f"os.getpid() != {os.getpid()} and not os.path.exists({str(marker)!r})"
+    return f"if {first}: open({str(marker)!r}, 'w'); os.kill(os.getpid(), 9)"
 
 
 def run(command, out, *options):
@@ -161,7 +166,7 @@ def test_a_failure_is_recorded_and_the_rest_go_on(table, plugin, tmp_path):
 
 def test_a_crashed_worker_costs_only_its_cell(table, plugin, tmp_path):
     once = tmp_path / "crashed"
-    crash = f"if os.getpid() != {os.getpid()} and not os.path.exists({str(once)!r}): open({str(once)!r}, 'w'); os._exit(1)"
+    crash = die_once_in_a_worker(once)
     results = run(convergence, tmp_path, *table, *SMALL, "--jobs", "2", *plugin(crash))
     assert once.exists() and set(results["split"]) == {0, 1, 2} and results["error"].isna().all()
 
@@ -203,7 +208,7 @@ def test_a_cluster_gives_the_serial_numbers_though_a_worker_is_killed(
     cluster, table, plugin, tmp_path
 ):
     once = tmp_path / "killed"
-    kill = f"if os.getpid() != {os.getpid()} and not os.path.exists({str(once)!r}): open({str(once)!r}, 'w'); os.kill(os.getpid(), 9)"
+    kill = die_once_in_a_worker(once)
     options = [*table, *SMALL, "--solver", "gauss_newton", "--splits", "5", *plugin(kill)]
     serial = run(convergence, tmp_path / "serial", *options)
     assert not once.exists()

@@ -22,7 +22,7 @@ from mlm_numba import (
     register_solver,
     registered,
 )
-from mlm_numba.solving.steps import backtrack
+from mlm_numba.steps import backtrack
 
 T, DELTAS = plain.noisy_problem(0, noise=0.05)
 X, Y, QUERIES = plain.regression()
@@ -193,7 +193,7 @@ from numba import njit
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from mlm_numba import *
-from mlm_numba.solving.steps import shifted_step
+from mlm_numba.steps import shifted_step
 
 @register_solver("gauss_newton")
 @njit
@@ -209,8 +209,8 @@ grid = {f"mlmregressor__{kind}": [name] for kind, name in names.items()}
 for value in 0.5, 9.0:  # the workers are reused, and must see the second definition
     register_initializer("constant")(lambda r, d, rng, v=value: np.full((len(d), 2), v))
     model = make_pipeline(MLMRegressor(20, max_iter=1))
-    scores = [GridSearchCV(model, grid, n_jobs=n, error_score="raise").fit(X, X).best_score_ for n in (1, 2)]
-    print(*scores)
+    searches = [GridSearchCV(model, grid, n_jobs=n, error_score="raise") for n in (1, 2)]
+    print(*(search.fit(X, X).best_score_ for search in searches))
 """
     scores = np.loadtxt(python("-W", "ignore", "-c", script).stdout.splitlines())
     assert_allclose(scores[:, 0], scores[:, 1])

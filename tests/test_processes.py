@@ -99,7 +99,7 @@ def test_a_cold_cache_is_shared_safely_and_edits_take_effect(python, copy):
     assert [run.stdout for run in runs] == ["1.0\n"] * 3
     cached = " ".join(file.name for file in copy.rglob("*.nbc"))
     assert "solvers.lm.lm" in cached and "exact" not in cached and "regression" not in cached
-    helper = copy / "mlm_numba" / "solving" / "steps.py"  # inlined in a cached caller elsewhere
+    helper = copy / "mlm_numba" / "steps.py"  # inlined in a cached caller elsewhere
     helper.write_text(helper.read_text().replace("    s[j] = (2", "    s[j] = 0 * (2"))
     assert python("-c", SOLVE.format("newton")).stdout == "2.0\n"
 

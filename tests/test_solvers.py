@@ -8,7 +8,8 @@ from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
 from scipy.stats import special_ortho_group
 
-from mlm_numba import multilaterate
+from mlm_numba import multilaterate, steps
+from mlm_numba.reduced import make_frame, reduce
 
 ITERATIVE = ["newton", "damped_newton", "lm"]
 OFFSET = np.array([512345.678, 6712345.678])
@@ -100,6 +101,24 @@ def test_the_dense_formulas_are_the_derivatives():
     assert_allclose(plain.gradient(y, T, delta), approx_fprime(y, plain.cost, 1e-7, T, delta), 1e-4)
     slopes = approx_fprime(y, plain.gradient, 1e-7, T, delta)
     assert_allclose(plain.hessian(y, T, delta), slopes, 1e-4)
+
+
+def test_the_pieces_for_steps_match_the_dense_formulas():
+    T, deltas = plain.noisy_problem(0, n=1)
+    frame, z, s = make_frame(T), np.array([0.3, -0.2, 0.9]), np.array([0.5, 0.1, -0.4])
+    problem = reduce(frame, deltas)
+    mu, y, after = z @ z + problem.c[0], frame.from_reduced(z), frame.from_reduced(z + s)
+    point = steps.Point(
+        z, (mu + 2 * frame.eigenvalues) * z - problem.b[0], mu, frame.eigenvalues, 0, s
+    )
+    change = plain.cost(after, T, deltas[0]) - plain.cost(y, T, deltas[0])
+    assert 4 * frame.cost_unit * steps.cost_change(point, s) == pytest.approx(change)
+    bend = (after - y) @ plain.hessian(y, T, deltas[0]) @ (after - y)
+    assert 4 * frame.cost_unit * steps.curvature(point, s) == pytest.approx(bend)
+    for shift in np.r_[np.linspace(-2.5, 1, 30), -2 * frame.eigenvalues]:
+        matrix = np.diag(shift + 2 * frame.eigenvalues) + 2 * np.outer(z, z)
+        assert steps.shifted_step(point, shift, s) == (np.linalg.eigvalsh(matrix)[0] > 0)
+        assert_allclose(matrix @ s, -point.gradient, atol=1e-10)
 
 
 def test_newton_where_the_diagonal_vanishes_at_the_answer():

@@ -14,13 +14,14 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from experiments.common.plugins import load_plugins
-from mlm_numba.registry import DISTANCES, Part
+from mlm_numba.parts import Part
+from mlm_numba.reduced import make_frame
+from mlm_numba.registry import DISTANCES
 from mlm_numba.regression.inputs import InputSpace
 from mlm_numba.solving.method import Method, choose_method, is_step
 from mlm_numba.solving.multilateration import solve_distances
-from mlm_numba.solving.reduced import make_frame
 
-FOLLOWED = ("mlm_numba.solvers", "mlm_numba.initializers", "mlm_numba.solving.steps")
+FOLLOWED = ("mlm_numba.solvers", "mlm_numba.initializers", "mlm_numba.steps")
 
 
 def functions_of(parts: Iterable[Part]) -> dict[Any, bool]:

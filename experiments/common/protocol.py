@@ -17,14 +17,17 @@ from mlm_numba.regression.scaling import Scaling, column_ranges
 from mlm_numba.solving.method import choose_method
 from mlm_numba.workbench.comparison import pairings
 
-QUICK = {"splits": 3, "references": [0.1, 0.25, 0.5, 0.75, 1.0]}
-PAPER = {
+QUICK: dict[str, Any] = {
+    "splits": 3,
+    "references": [0.1, 0.25, 0.5, 0.75, 1.0],
+    "selector": ["maximin"],
+    "distance": ["auto"],
+}
+PAPER: dict[str, Any] = {
     "splits": 10,
     "references": [tenth / 10 for tenth in range(1, 11)],
     "solver": ["newton", "lm"],
     "initializer": ["delta_pm2", "t_mean", "random"],
-    "selector": ["maximin"],
-    "distance": ["auto"],
 }
 PROJECTED, PROJECTED_INPUTS = ("atp1d", "atp7d"), 50
 
@@ -150,13 +153,7 @@ def make_protocol(
     **quick: Any,
 ) -> Protocol:
     """Options come first, then `always`, the preset and `quick`. The user's parts join in."""
-    preset = (
-        QUICK
-        | {"selector": ["maximin"], "distance": ["auto"]}
-        | quick
-        | (PAPER if args.paper else {})
-    )
-    preset |= always or {}
+    preset = QUICK | quick | (PAPER if args.paper else {}) | (always or {})
 
     def names(registry: Registry) -> Any:
         default = preset.get(registry.kind)
@@ -170,7 +167,10 @@ def make_protocol(
         check_count(args.seed, "--seed", 0),
         # On a command line, 1 means all rows.
         [1.0 if each == 1 else each for each in args.references or preset["references"]],
-        *map(names, (SOLVERS, INITIALIZERS, SELECTORS, DISTANCES)),
+        names(SOLVERS),
+        names(INITIALIZERS),
+        names(SELECTORS),
+        names(DISTANCES),
         [float(rate) for rate in args.missing_rate or preset.get("missing_rate", [0])],
         check_non_negative(args.tol, "--tol"),
         check_count(args.max_iter, "--max-iter", 0),

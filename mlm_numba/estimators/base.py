@@ -12,12 +12,14 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mlm_numba import registry
 from mlm_numba.arrays import Floats, Ints, Seed, check_non_negative, draw_seed
-from mlm_numba.registry import DISTANCES, SELECTORS, Part, Spec
+from mlm_numba.parts import Part, Spec
+from mlm_numba.registry import DISTANCES, SELECTORS
 from mlm_numba.regression.inputs import InputSpace, column_names
 from mlm_numba.regression.plan import Plan, check_references
 from mlm_numba.regression.selectors import index_fault
 from mlm_numba.runtime.threads import blas_threads, thread_count
 
+FORMAT = 1  # of a pickled estimator: see docs/architecture.md before renaming what it holds
 SERIAL_ROWS = 1_000  # threads gain such a fit little, and cost it dearly on a busy machine
 
 
@@ -102,9 +104,14 @@ class BaseMLM(BaseEstimator):
         A grid search sends an unfitted estimator ahead of its parameters, so that one takes all.
         """
         named = repr(self.get_params()) if self.__sklearn_is_fitted__() else None
-        return super().__getstate__() | {"_user_parts": registry.export_user_parts(named)}
+        return super().__getstate__() | {
+            "_format": FORMAT,
+            "_user_parts": registry.export_user_parts(named),
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        if state.pop("_format") > FORMAT:
+            raise ValueError("This model was stored by a later version of mlm-numba: upgrade.")
         registry.import_user_parts(state.pop("_user_parts"))
         super().__setstate__(state)
 

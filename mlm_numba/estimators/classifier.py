@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from mlm_numba.arrays import Floats, Seed
 from mlm_numba.estimators.base import BaseMLM, refuse_overflow
-from mlm_numba.registry import Spec
+from mlm_numba.parts import Spec
 from mlm_numba.regression.machines import LinearMachine
 from mlm_numba.regression.scaling import Scaling
 from mlm_numba.runtime.threads import thread_count

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlm_numba.arrays import Floats, Seed, floats
 from mlm_numba.estimators.regressor import MLMRegressor
-from mlm_numba.registry import Spec
+from mlm_numba.parts import Spec
 from mlm_numba.regression.inputs import InputSpace
 from mlm_numba.regression.leave_one_out import leave_one_out
 from mlm_numba.regression.tuning import Settings, tune, tuning_rows
@@ -77,7 +77,7 @@ class MLMRegressorCV(MLMRegressor):
         method = self._method(None, None, None, None, False)
         with self._fitting(X) as table:
             training = self._training(table, y, alpha=0.0)
-            training.plan.count(len(training.X), training.Y.shape[1])  # refuse before tuning
+            training.plan.n_chosen(len(training.X), training.Y.shape[1])  # refuse before tuning
             space = self._input_space(training.X, training.plan)
             rows = tuning_rows(len(training.X))
             Y = training.targets.apply(training.filled().Y[rows])

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from mlm_numba.arrays import Floats, Seed
 from mlm_numba.estimators.base import refuse_overflow
 from mlm_numba.estimators.targets import BaseRegressor
-from mlm_numba.registry import Spec
+from mlm_numba.parts import Spec
 from mlm_numba.regression.machines import LinearMachine
 from mlm_numba.runtime.threads import thread_count
 

@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from mlm_numba.arrays import Floats, Seed
 from mlm_numba.estimators.base import refuse_overflow
 from mlm_numba.estimators.targets import BaseRegressor, Group, Training
-from mlm_numba.registry import Spec
+from mlm_numba.parts import Spec
+from mlm_numba.reduced import Frame
 from mlm_numba.regression.inputs import InputSpace
 from mlm_numba.regression.machines import Machine
 from mlm_numba.regression.per_target import solve_per_target
@@ -19,7 +20,6 @@ from mlm_numba.runtime import memory
 from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
 from mlm_numba.solving.method import Method, Starts, choose_method, is_step
 from mlm_numba.solving.multilateration import solve_distances, solve_rows
-from mlm_numba.solving.reduced import Frame
 from mlm_numba.solving.results import Result
 from mlm_numba.solving.traces import Traced, wants_trace
 
@@ -50,6 +50,8 @@ class MLMRegressor(BaseRegressor):
     reference_indices_ : (K,), the rows of X that are references.
     references_ : (K, L), their targets, scaled.
     """
+
+    _frame: Frame | None  # made at fit only for a joint solver: it costs L³
 
     def __init__(
         self,
@@ -100,7 +102,7 @@ class MLMRegressor(BaseRegressor):
 
     def _adopt(self, joint: Group[Machine], groups: list[Group[Machine]]) -> None:
         self._joint, self._groups = joint, groups
-        self._frame: Frame | None = None
+        self._frame = None
         self.references_, self.reference_indices_ = (
             joint.machine.references,
             joint.reference_indices,

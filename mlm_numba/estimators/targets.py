@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_array, check_consistent_length
 from mlm_numba.arrays import Bools, Floats, Ints, floats
 from mlm_numba.estimators.base import BaseMLM
 from mlm_numba.missing.model import RowModel
-from mlm_numba.registry import Part
+from mlm_numba.parts import Part
 from mlm_numba.regression.inputs import InputSpace, check_magnitude, sample_rows
 from mlm_numba.regression.machines import LinearMachine, Machine
 from mlm_numba.regression.plan import Plan
@@ -48,8 +48,9 @@ class Training(NamedTuple):
             return part
         plan, rows = self.plan, np.flatnonzero(keep)
         if not isinstance(plan.selector, Part):
-            plan = plan._replace(selector=np.searchsorted(rows, plan.selector[keep[plan.selector]]))
-            if not len(plan.selector):
+            kept = plan.selector[keep[plan.selector]]
+            plan = plan._replace(selector=np.searchsorted(rows, kept))
+            if not len(kept):
                 raise ValueError(f"No row that selector names has a value for target {columns[0]}.")
         return Training(self.X[rows], Y[rows], self.user_rows(rows), part.targets, plan)
 
@@ -102,7 +103,7 @@ class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseMLM):
             check_magnitude((ranges.high - ranges.low).max(), "y")
         self._targets, self._n_rows = Scaling.fit(ranges, self.scale), len(Y)
         training = Training(table, Y, None, self._targets, self._plan(len(Y), alpha))
-        keep = ~np.isnan(Y).all(axis=1)
+        keep = np.logical_not(np.isnan(Y).all(axis=1))
         if left_out := len(Y) - keep.sum():
             rows = (
                 "1 row has no target and is"

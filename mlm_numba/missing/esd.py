@@ -26,11 +26,11 @@ class ESD:
         check_components(n_components)
         self.n_components = n_components
         self.model: RowModel | None = None
-        self.spare: Floats | None = None
+        self.spare = np.empty((0, 0))
 
     def fit(self, X: Floats) -> Self:
         if np.isnan(X).any():
-            self.model, self.spare = RowModel.fit(X, self.n_components), None
+            self.model, self.spare = RowModel.fit(X, self.n_components), np.empty((0, 0))
         else:  # most users never meet a gap, so EM waits until a query has one
             order = np.random.default_rng(0).permutation(len(X))
             self.model, self.spare = None, X[np.sort(order[:SPARE_ROWS])]
@@ -41,7 +41,7 @@ class ESD:
         if not np.isnan(X).any():
             return _with_variance(X, 0.0)
         if self.model is None:
-            self.model = RowModel.fit(floats(self.spare), self.n_components)
+            self.model = RowModel.fit(self.spare, self.n_components)
         means, variances = self.model.moments(X)
         return _with_variance(means, variances.sum(axis=1))
 
@@ -51,8 +51,8 @@ class ESD:
     def rescaled(self, factors: Floats) -> "ESD":
         """What `fit` would give on X · factors, without running EM again."""
         other = copy.copy(self)
-        if self.spare is not None:
-            other.spare = self.spare * factors
+        if len(self.spare):
+            other.spare, other.model = self.spare * factors, None
         elif self.model is not None:
             location, spread = self.model.location * factors, self.model.spread * factors
             other.model = self.model._replace(location=location, spread=spread)
@@ -60,7 +60,7 @@ class ESD:
 
     def __getstate__(self) -> dict[str, Any]:
         # A model fitted on demand is only a memo: what is stored does not depend on past queries.
-        return self.__dict__ | ({} if self.spare is None else {"model": None})
+        return self.__dict__ | ({"model": None} if len(self.spare) else {})
 
 
 def _with_variance(means: Floats, variance: Floats | float) -> Floats:
@@ -96,13 +96,14 @@ def expected_squared_distances(
             raise ValueError(f"Column {empty[0]} of A has no values: give mean and covariance.")
         esd.fit(tables[0])
     else:
-        if np.shape(mean) != (width,) or np.shape(covariance) != (width, width):  # type: ignore[arg-type]
+        means, covariances = (np.array([given], np.float64) for given in (mean, covariance))
+        if means.shape != (1, width) or covariances.shape != (1, width, width):
             raise ValueError(
-                f"Give both mean, of shape ({width},), and covariance, ({width}, {width})."
+                f"Give both a mean of length {width} and a square covariance to match."
             )
-        gaussian = Mixture.from_covariances(
-            np.ones(1), floats(mean)[None], floats(covariance)[None]
-        )
+        if not (np.isfinite(means).all() and np.allclose(covariances, covariances.mT)):
+            raise ValueError("The mean must be finite and the covariance symmetric.")
+        gaussian = Mixture.from_covariances(np.ones(1), means, covariances)
         esd.model = RowModel(gaussian, np.zeros(width), np.ones(width), [])
     points = [esd.embed(table) for table in tables]
     squares = euclidean(points[0], points[-1], variances=True, root=False)

@@ -110,7 +110,7 @@ def _condition(
     work, energies = np.empty((3, LANES)), np.empty((size, LANES))
     done = 0
     while done < n:
-        count, batch = np.intp(counts[order[done]]), 1
+        count, batch = int(np.intp(counts[order[done]])), 1
         most = min(n - done, max(min(2**16 // (count + 1) ** 2, LANES), 8))  # to stay in cache
         while batch < most and counts[order[done + batch]] == count:
             batch += 1

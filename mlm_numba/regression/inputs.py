@@ -8,7 +8,7 @@ import cloudpickle
 import numpy as np
 
 from mlm_numba.arrays import Floats, Ints, read_only
-from mlm_numba.registry import Part
+from mlm_numba.parts import Part
 from mlm_numba.regression.scaling import BLOCK_CELLS, Ranges, Scaling, column_ranges
 from mlm_numba.runtime.stages import stage
 from mlm_numba.runtime.threads import blocks

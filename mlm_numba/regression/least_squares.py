@@ -32,14 +32,14 @@ class Linear(NamedTuple):
     """Maps distances (K, n) to coefficients · distances + intercept."""
 
     coefficients: Floats
-    intercept: Floats | None = None
+    intercept: Floats  # a column
 
     def __call__(self, distances: Floats) -> Floats:
         out = blas.product(self.coefficients, distances)
-        return out if self.intercept is None else np.add(out, self.intercept, out=out)
+        return np.add(out, self.intercept, out=out) if self.intercept.any() else out
 
     def select(self, rows: slice) -> "Linear":
-        return Linear(*(None if part is None else part[rows] for part in self))
+        return Linear(self.coefficients[rows], self.intercept[rows])
 
 
 class NormalEquations(NamedTuple):
@@ -55,13 +55,14 @@ class NormalEquations(NamedTuple):
 
     def solved(self) -> Linear:
         """The same map as one matrix, which overwrites `cross`."""
-        intercepts = []
+        linear = Linear(self.cross, np.zeros((len(self.cross), 1)))
         for rows in blocks(len(self.cross), BLOCK_ROWS):
             columns = blas.cholesky_solve(self.factor, self.cross[rows].T.copy())
-            piece = Linear(columns.T) if self.basis is None else fold(self.basis, columns)
-            self.cross[rows] = piece.coefficients
-            intercepts.append(piece.intercept)
-        return Linear(self.cross, None if self.basis is None else np.concatenate(intercepts))
+            if self.basis is None:
+                linear.coefficients[rows] = columns.T
+            else:
+                linear.coefficients[rows], linear.intercept[rows] = fold(self.basis, columns)
+        return linear
 
 
 def fold(basis: Interpolant, values: Floats) -> Linear:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from mlm_numba.arrays import Floats
+from mlm_numba.reduced import FLAT, make_frame
 from mlm_numba.regression.interpolation import Interpolant
 from mlm_numba.regression.machines import Machine
 from mlm_numba.regression.per_target import climb
@@ -10,7 +11,6 @@ from mlm_numba.runtime.threads import blocks, map_blocks
 from mlm_numba.solvers.cubic import best_roots
 from mlm_numba.solving.method import Method
 from mlm_numba.solving.multilateration import solve_distances
-from mlm_numba.solving.reduced import FLAT, make_frame
 
 
 def leave_one_out(machine: Machine, method: Method, n_threads: int, seed: int) -> Floats:

@@ -1,11 +1,12 @@
 """Fitted distance regressions, for targets without gaps."""
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from mlm_numba.arrays import Floats, Ints
+from mlm_numba.reduced import Frame, make_frame
 from mlm_numba.regression.distances import euclidean
 from mlm_numba.regression.inputs import InputSpace, Rows
 from mlm_numba.regression.interpolation import Interpolant, Square
@@ -17,7 +18,6 @@ from mlm_numba.regression.scaling import Scaling, column_ranges
 from mlm_numba.runtime import blas
 from mlm_numba.runtime.stages import stage
 from mlm_numba.runtime.threads import blocks, map_blocks
-from mlm_numba.solving.reduced import Frame, make_frame
 
 
 class _Fit:
@@ -60,10 +60,10 @@ class Machine:
         self, space: InputSpace, X: np.ndarray, Y: np.ndarray, targets: Scaling, plan: Plan
     ) -> None:
         n_rows, n_targets = Y.shape
-        fit = _Fit(space, X, Y, targets, plan, plan.count(n_rows, n_targets + (n_targets > 1)))
+        fit = _Fit(space, X, Y, targets, plan, plan.n_chosen(n_rows, n_targets + (n_targets > 1)))
         self.space, self.points, self.chosen = space, fit.square.points, fit.chosen
         self.references = targets.apply(Y[fit.chosen])
-        self.weights: Callable[[Floats], Floats]
+        self.weights: Interpolant | NormalEquations | Linear
         self.joint: Linear | None = None
         if fit.full:
             self.weights = Interpolant(fit.square, plan.smoothing, plan.verbose)
@@ -72,7 +72,9 @@ class Machine:
             return
         low, high = targets.apply(np.array(column_ranges(Y)[:2]))
         knots = Knots(self.references, low, high)
-        responses = [knots, OutputDistances(self.references)][: 1 + (n_targets > 1)]
+        responses: list[Response] = [knots]
+        if n_targets > 1:
+            responses.append(OutputDistances(self.references))
         if n_rows <= sum(response.size for response in responses):
             self.weights = fit.regress(None)
             self._on_rows(targets.apply(Y), np.arange(n_rows), np.ones(n_rows))
@@ -156,7 +158,7 @@ class LinearMachine:
     def __init__(
         self, space: InputSpace, X: np.ndarray, Y: np.ndarray, targets: Scaling, plan: Plan
     ) -> None:
-        fit = _Fit(space, X, Y, targets, plan, plan.count(len(X), 0))
+        fit = _Fit(space, X, Y, targets, plan, plan.n_chosen(len(X), 0))
         square = fit.square
         self.space, self.points, self.chosen = space, square.points, fit.chosen
         if fit.full:

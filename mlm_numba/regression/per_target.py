@@ -5,16 +5,16 @@ therefore gives all K predicted distances in O(N), and they are reduced on the w
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mlm_numba.arrays import Floats, Ints
+from mlm_numba.reduced import is_ambiguous, make_frame, reduced_cost
 from mlm_numba.runtime.jit import kernel, vector_kernel
 from mlm_numba.runtime.stages import stage
 from mlm_numba.solvers.cubic import best_root
 from mlm_numba.solving import status
-from mlm_numba.solving.reduced import is_ambiguous, make_frame, reduced_cost
 from mlm_numba.solving.results import Result
 
 
@@ -43,12 +43,9 @@ def make_ladders(
         heights = (value[order] - frame.centre) / frame.unit
         rungs.append((source[order], shares[source[order]], heights, marks / len(targets)))
         frames.append((frame.centre[0], frame.unit, frame.eigenvalues[0] > 0))
-    source, share, heights, marks = map(np.concatenate, zip(*rungs, strict=True))
-    centres, units, variances = np.array(frames).T.copy()
-    starts = np.cumsum([0, *map(len, values)])
-    return Ladders(
-        starts, source, share, heights, marks, centres, units, variances, len(references)
-    )
+    fields: list[Any] = [np.cumsum([0, *map(len, values)])]
+    fields += [*map(np.concatenate, zip(*rungs, strict=True)), *np.array(frames).T.copy()]
+    return Ladders._make([*fields, len(references)])
 
 
 def solve_per_target(
@@ -102,9 +99,17 @@ def _climb(
 
 @kernel
 def _solve(
-    moments: Floats, centres: Floats, units: Floats, variances: Floats, n_references: int, columns: Ints,
-    y: Floats, cost: Floats, codes: np.ndarray, ambiguous: np.ndarray,
-) -> None:  # fmt: skip
+    moments: Floats,
+    centres: Floats,
+    units: Floats,
+    variances: Floats,
+    n_references: int,
+    columns: Ints,
+    y: Floats,
+    cost: Floats,
+    codes: np.ndarray,
+    ambiguous: np.ndarray,
+) -> None:
     eigenvalue, b, z = np.empty(1), np.empty(1), np.empty(1)
     for q in range(len(y)):
         for target in range(len(units)):

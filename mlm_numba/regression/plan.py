@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlm_numba.arrays import Ints
-from mlm_numba.registry import Part
+from mlm_numba.parts import Part
 from mlm_numba.regression.inputs import Rows
 from mlm_numba.regression.selectors import select
 from mlm_numba.runtime import memory
@@ -32,7 +32,7 @@ class Plan(NamedTuple):
     smoothing: float | None = None
     n_fits: int = 1  # models of this size that will be held at once
 
-    def count(self, n_rows: int, n_responses: int) -> int:
+    def n_chosen(self, n_rows: int, n_responses: int) -> int:
         """K, for a regression of `n_responses` columns per reference. Refuses what cannot fit."""
         wanted = self.n_references
         if not isinstance(self.selector, Part):

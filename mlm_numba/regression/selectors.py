@@ -7,7 +7,8 @@ Any other gets the scaled inputs as one array, with gaps filled in by the distan
 import numpy as np
 
 from mlm_numba.arrays import Floats, Ints, read_only
-from mlm_numba.registry import Part, register_selector
+from mlm_numba.parts import Part
+from mlm_numba.registry import register_selector
 from mlm_numba.regression.inputs import Rows
 from mlm_numba.runtime.jit import kernel
 from mlm_numba.runtime.threads import blocks, map_blocks

@@ -38,7 +38,7 @@ def inner_kernel(function: Callable[..., Any]) -> Any:
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
     # Numba lets a callee inherit the options that it leaves unset from whoever calls it first.
     options = {"_nrt": True, "forceinline": False, "fastmath": False} | options
-    dispatcher = numba.njit(function, nogil=True, error_model="numpy", **options)
+    dispatcher: Any = numba.njit(function, nogil=True, error_model="numpy", **options)
     if JIT_ENABLED:
         with suppress(RuntimeError):  # nowhere to write: compile in every process
             dispatcher._cache = _Cache(dispatcher.py_func)

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from mlm_numba.arrays import Bools, Floats, read_only
-from mlm_numba.registry import Part
+from mlm_numba.parts import Part
+from mlm_numba.reduced import Frame, Minimum, Problem, is_ambiguous, reduce, reduced_cost
 from mlm_numba.runtime.jit import inner_kernel, kernel
 from mlm_numba.runtime.stages import stage
 from mlm_numba.solving import status
 from mlm_numba.solving.driver import iterate, judge_answers
 from mlm_numba.solving.method import Method, is_step
-from mlm_numba.solving.reduced import Frame, Minimum, Problem, is_ambiguous, reduce, reduced_cost
 from mlm_numba.solving.results import Result
 
 

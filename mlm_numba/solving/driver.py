@@ -11,12 +11,12 @@ from numba.core.errors import NumbaError
 from numba.typed import List
 
 from mlm_numba.arrays import Bools, Floats, Ints
-from mlm_numba.registry import Part
+from mlm_numba.parts import Part
+from mlm_numba.reduced import ROUNDING, Problem
 from mlm_numba.runtime import memory
 from mlm_numba.runtime.jit import JIT_ENABLED, inner_kernel, kernel
 from mlm_numba.solving import status
-from mlm_numba.solving.reduced import ROUNDING, Problem
-from mlm_numba.solving.steps import Point, dot, shifted_step
+from mlm_numba.steps import Point, dot, shifted_step
 
 LOG_FIELDS = ("query", "iteration", "grad_norm", "step_norm", "damping", "accepted")  # then z
 N_FIELDS = len(LOG_FIELDS)

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mlm_numba.arrays import check_count, check_non_negative
-from mlm_numba.registry import INITIALIZERS, SOLVERS, Part, Spec
+from mlm_numba.parts import Part, Spec
+from mlm_numba.registry import INITIALIZERS, SOLVERS
 
 Starts = Spec | Sequence[Spec] | None
 

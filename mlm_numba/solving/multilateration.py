@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mlm_numba.arrays import Floats, Seed, as_matrix, draw_seed
-from mlm_numba.registry import Spec
+from mlm_numba.parts import Spec
+from mlm_numba.reduced import Frame, Problem, make_frame
 from mlm_numba.runtime import memory
 from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
 from mlm_numba.solving import status
 from mlm_numba.solving.block import solve_block
 from mlm_numba.solving.driver import TRACE_REMEDY
 from mlm_numba.solving.method import Method, Starts, choose_method
-from mlm_numba.solving.reduced import Frame, Problem, make_frame
 from mlm_numba.solving.results import Result
 from mlm_numba.solving.traces import UNTRACED, Trace, Traced, join_blocks, traced_mask, wants_trace
 

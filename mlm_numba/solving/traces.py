@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mlm_numba.arrays import Bools, Floats, Ints
-from mlm_numba.registry import Part
+from mlm_numba.parts import Part
+from mlm_numba.reduced import Problem
 from mlm_numba.runtime import memory
 from mlm_numba.solvers.exact import global_minimum
 from mlm_numba.solving.driver import LOG_FIELDS, N_FIELDS, TRACE_REMEDY
-from mlm_numba.solving.reduced import Problem
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -7,7 +7,8 @@ import numpy as np
 
 from mlm_numba.arrays import Floats
 from mlm_numba.estimators.regressor import MLMRegressor
-from mlm_numba.registry import REGISTRIES, ContractError, Part, registry_of
+from mlm_numba.parts import ContractError, Part
+from mlm_numba.registry import REGISTRIES, registry_of
 from mlm_numba.regression.distances import euclidean
 from mlm_numba.regression.inputs import InputSpace
 from mlm_numba.solving.method import takes_start

@@ -14,7 +14,8 @@ from numpy.typing import ArrayLike
 from mlm_numba.arrays import Floats, floats
 from mlm_numba.estimators.regressor import MLMRegressor
 from mlm_numba.initializers.delta_pm import QUICK_TARGETS
-from mlm_numba.registry import INITIALIZERS, SOLVERS, Spec
+from mlm_numba.parts import Spec
+from mlm_numba.registry import INITIALIZERS, SOLVERS
 from mlm_numba.solving.method import Starts, is_step, takes_start
 from mlm_numba.solving.multilateration import multilaterate
 from mlm_numba.solving.results import Result
@@ -73,6 +74,7 @@ def compare(
     """
     import pandas as pd
 
+    solve: Callable[..., Result]
     if isinstance(model, MLMRegressor):
         solve, distances = partial(model.solve_distances, **stopping), model.predict_distances(X)
     else:
@@ -100,7 +102,7 @@ def pairings(
     solvers: Spec | Sequence[Spec] | None,
     initializers: Spec | Sequence[Starts] | None,
     n_targets: int,
-) -> list[tuple[Spec, Starts]]:
+) -> list[tuple[Any, Any]]:
     """Each solver with each initialiser, or once if it takes no start."""
     if solvers is None:
         solvers = [part.name for part in SOLVERS if takes_start(part) or not part.builtin]

@@ -72,6 +72,15 @@ def cost_change(point: Point, s: Floats) -> float:
 
 
 @inner_kernel
+def curvature(point: Point, s: Floats) -> float:
+    """sᵀHs, so that Newton's model of `cost_change` is g·s + sᵀHs / 2."""
+    total = 2 * dot(point.z, s) ** 2
+    for i in range(len(s)):
+        total += (point.mu + 2 * point.eigenvalues[i]) * s[i] * s[i]
+    return total
+
+
+@inner_kernel
 def backtrack(point: Point, s: Floats) -> bool:
     """Halve s until J falls by Armijo's share of the slope. False if it never does."""
     for _ in range(60):
