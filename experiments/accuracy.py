@@ -70,9 +70,10 @@ def _score_estimator(name: str, split: Split, cell: Cell, n_jobs: int) -> dict[s
         X, X_test, Y = prepare.transform(X), prepare.transform(X_test), np.nan_to_num(Y - mean)
         model = ExtraTreesRegressor(100, n_jobs=n_jobs, random_state=split.seed)
         if name == "KernelRidge":
+            folds = min(5, len(X))
             grid = {"alpha": np.logspace(-4, 0, 5), "gamma": np.logspace(-2, 2, 5) / X.shape[1]}
             model = GridSearchCV(
-                KernelRidge(kernel="rbf"), grid, scoring="neg_mean_squared_error", cv=5
+                KernelRidge(kernel="rbf"), grid, scoring="neg_mean_squared_error", cv=folds
             )
     # Two BLAS libraries' threads would fight over such small problems, and slow the baseline.
     with threadpool_limits(1 if name == "KernelRidge" and len(X) < 2000 else None):

@@ -14,10 +14,10 @@ from experiments.common.runner import Run, recorded, run_study
 from experiments.common.store import Cell, Tables
 from mlm_numba.datasets import Dataset
 from mlm_numba.plots import plot_convergence
-from mlm_numba.plots.style import as_text, legend_lines, look
+from mlm_numba.plots.style import as_text, legend_lines, looks
 from mlm_numba.registry import SOLVERS
 from mlm_numba.solving.method import is_step
-from mlm_numba.workbench.comparison import scores, time_per_point
+from mlm_numba.workbench.comparison import ranked, scores, time_per_point
 
 CURVES = 40  # points traced, on the first split with the most references
 MEASURES = {
@@ -53,12 +53,13 @@ def measure(protocol: Protocol, data: Dataset, cell: Cell, n_jobs: int) -> Table
 def report(run: Run) -> None:
     table = run.tables["results"]
     by = variant_columns(table)
-    columns = ["iterations", "us_per_point", "converged", "global_minimum", "rmse"]
+    columns = ["iterations", "converged", "global_minimum", "us_per_point", "rmse"]
     table = table.assign(us_per_point=table.get("us_per_point", float("nan")))
+    means = table.groupby([*by, "solver", "initializer"], sort=False)[columns].mean()
     show(
-        "Means over K and splits. global_minimum is the share within 1e-6 K ρ⁴ of exact's J,\n"
-        "where ρ is the references' RMS radius. RMSE is on targets scaled to [0, 1].",
-        table.groupby([*by, "solver", "initializer"], sort=False)[columns].mean(),
+        "Means over K and splits, best first. global_minimum is the share within 1e-6 K ρ⁴\n"
+        "of exact's J, where ρ is the references' RMS radius. RMSE is on targets in [0, 1].",
+        pd.concat(ranked(rows) for _, rows in means.groupby(by, sort=False)),
     )
     pairs = list(zip(table["solver"], table["initializer"], strict=True))
     drawings = [partial(_draw_sweep, column=column) for column in MEASURES]
@@ -73,19 +74,27 @@ def report(run: Run) -> None:
 
 
 def _draw_sweep(rows: pd.DataFrame, ax: Axes, column: str) -> None:
-    for (solver, initializer), pairing in rows.groupby(["solver", "initializer"], sort=False):
-        plot_by_share(pairing, ax, column, linewidth=1.2, **look(solver, initializer, marker=True))
+    pairings = rows.groupby(["solver", "initializer"], sort=False)
+    styles = looks((key for key, _ in pairings), marker=True)
+    for key, pairing in pairings:
+        if rows["share"].nunique() > 1:
+            plot_by_share(pairing, ax, column, linewidth=1.2, **styles[key])
+        else:  # one K makes no curve: a column of dots for each solver
+            ax.plot([as_text(key[0])], [pairing[column].mean()], **styles[key] | {"markersize": 7})
+            ax.tick_params("x", labelrotation=20)
     ax.set_ylabel(MEASURES[column])
     if column == "us_per_point" and rows[column].max() > 10 * rows[column].min():
         ax.set_yscale("log")
-    else:
+    elif column != "global_minimum":
         ax.set_ylim(bottom=0)
 
 
 def _draw_curves(rows: pd.DataFrame, ax: Axes, initializer: str) -> None:
-    rows = rows[rows["initializer"] == initializer]
-    if len(rows):  # the title names the initialiser, so all its lines can be solid
-        plot_convergence(rows.assign(initializer=""), ax, points=rows["point"].unique()[:12])
+    top, rows = rows["gap"].quantile(0.9), rows[rows["initializer"] == initializer]
+    if len(rows):
+        plot_convergence(rows, ax, points=rows["point"].unique()[:12])
+    if top > 0:  # the same in every panel
+        ax.set_ylim(1e-14 * top, 1e4 * top)
     ax.set_title(as_text(f": from {initializer}"))
 
 

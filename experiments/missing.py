@@ -31,7 +31,14 @@ def drop_rows(model: MLMRegressor, split: Split) -> Floats:
     complete = ~np.isnan(split.X).any(axis=1)
     if complete.sum() < (model.n_references if isinstance(model.n_references, int) else 2):
         return np.full(split.Y_test.shape, np.nan)
-    return imputed(SimpleImputer())(model, split._replace(X=split.X[complete], Y=split.Y[complete]))
+    # Scaled by all rows: the range of a few complete ones would be far too narrow.
+    prepare = make_pipeline(MinMaxScaler(), SimpleImputer()).fit(split.X)
+    fitted = (
+        clone(model)
+        .set_params(scale=None)
+        .fit(prepare.transform(split.X[complete]), split.Y[complete])
+    )
+    return fitted.predict(prepare.transform(split.X_test))
 
 
 def imputed(imputer: Any) -> Strategy:
@@ -108,9 +115,8 @@ def _draw(rows: pd.DataFrame, ax: Axes) -> None:
     others = (
         rows[rows["strategy"] != "drop rows"].groupby(["strategy", "missing_rate"])["rmse"].mean()
     )
-    ax.set_ylim(
-        top=min(ax.get_ylim()[1], others.max() + 0.5 * np.ptp(others) + 0.02 * others.max())
-    )
+    margin = 0.15 * np.ptp(others) + 0.03 * others.max()
+    ax.set_ylim(others.min() - margin, others.max() + 2 * margin)
     ax.set(xlabel="input cells removed, %", ylabel="RMSE ± standard error")
 
 

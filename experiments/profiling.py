@@ -57,8 +57,9 @@ def stage_table(model: MLMRegressor, split: Split) -> tuple[pd.DataFrame, float]
 def line_profiles(model: MLMRegressor, split: Split, args: argparse.Namespace) -> Iterator[str]:
     settings = model.solver, model.initializer, model.tol, model.max_iter
     method = choose_method(*settings, False, "cubic")
+    selector = SELECTORS.resolve(model.selector)
     functions = functions_of(
-        [*profiled_parts(method, model.distance), SELECTORS.resolve(model.selector)]
+        profiled_parts(method, model.distance) + [selector] * (not selector.builtin)
     )
     yield REAL
     plain = [function for function, compiled in functions.items() if not compiled]

@@ -1,10 +1,13 @@
 """A solver, initialiser, distance or selector, with its options and its contract."""
 
 import inspect
+import linecache
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -18,7 +21,8 @@ SUPPLIED = ("problem", "start")  # arguments that a part gets by naming them; no
 
 CONTRACTS = {
     "solver": (
-        "A solver is either a compiled step(point, s) that fills s and returns (damping, accepted),"
+        "A solver is a step(point, s) that writes into s and returns (damping, accepted),"
+        " where point has z, gradient, mu, eigenvalues, iteration and memory;"
         " or f(references, distances) that returns finite answers of shape (n, L)."
     ),
     "initializer": (
@@ -104,6 +108,8 @@ class Part:
 
     def numbers(self, returned: Any) -> Floats:
         """What it returned, as an array for kernels."""
+        if returned is None:
+            raise self.broken("returned None")
         try:
             return np.require(returned, np.float64, ["C", "W"])
         except (TypeError, ValueError):
@@ -113,10 +119,16 @@ class Part:
         return ContractError(f"The {self.kind} {self.name!r} {fault}. {CONTRACTS[self.kind]}")
 
     def not_compiled(self, error: Exception) -> ContractError:
-        lines = [line.strip() for line in str(error).splitlines()]
-        cause = next((line for line in lines if line and not line.startswith("Failed in")), "")
-        place = next((line for line in lines if line.startswith('File "')), "")
-        return self.broken(f"does not compile: {cause} {place}".rstrip(" :."))
+        """Of Numba's pages of message: the first cause, and the user's own line."""
+        text = re.sub(r"Point\(array.*?, int\d+, array\(float64, 1d, C\)\)", "Point", str(error))
+        lines = [line.strip() for line in text.splitlines() if line.strip()]
+        first = next((i for i, line in enumerate(lines) if not line.startswith("Failed in")), 0)
+        cause = " ".join(lines[first : first + 1 + lines[first].endswith(":")])
+        file = getattr(getattr(self.source, "__code__", None), "co_filename", "")
+        own = re.findall(rf'File "[^"]*{re.escape(Path(file).name)}", line (\d+)', text)
+        if own:
+            cause += f" (line {own[0]}: {linecache.getline(file, int(own[0])).strip()})"
+        return self.broken(f"does not compile: {cause}")
 
     @property
     def pickled(self) -> bytes:

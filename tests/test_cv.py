@@ -56,7 +56,7 @@ def test_leave_one_out_errors_equal_real_refits():
             smoothed_weights(D[o][:, o], D[[i]][:, o], smoothing)[0] @ Y[o]
             for i, o in enumerate(others)
         ]
-        errors.append(((refits - Y) ** 2).sum(axis=1).mean())
+        errors.append(((refits - Y) ** 2).mean(axis=0))
     assert_allclose(tuning.leave_one_out_errors(D, Y, np.array([1e-3, 0.1, 10])), errors)
 
 
@@ -98,7 +98,7 @@ def test_noisier_targets_get_more_smoothing():
 
 
 def test_the_chosen_values_give_the_same_model_again(monkeypatch):
-    monkeypatch.setattr(tuning, "TUNING_ROWS", 100)
+    monkeypatch.setattr("mlm_numba.estimators.cv.TUNING_ROWS", 100)
     A, y = make_friedman1(200, random_state=0)
     A[::7, 0] = np.nan
     first = MLMRegressorCV().fit(A[:150], y[:150])
@@ -125,3 +125,29 @@ def test_leave_one_out_keeps_the_users_rows():
 def test_bad_settings(bad):
     with pytest.raises(ValueError, match=f"{next(iter(bad))} must be"):
         MLMRegressorCV(**bad).fit(X, Y)
+
+
+def rmse(model, A, B):
+    return np.sqrt(((model.predict(A) - B) ** 2).mean(axis=0))
+
+
+@pytest.mark.parametrize("neighbour", ["noisy", "mostly missing"])
+def test_no_target_suffers_for_another(neighbour):
+    rng = np.random.default_rng(0)
+    A = rng.random((800, 3))
+    B = np.c_[np.sin(6 * A[:, 0]), A[:, 1], rng.integers(2, size=800)]
+    seen = B[:400, : 2 + (neighbour == "noisy")].copy()
+    seen[40:, 1] = seen[40:, 1] if neighbour == "noisy" else np.nan
+    tuned, published = (kind().fit(A[:400], seen) for kind in (MLMRegressorCV, MLMRegressor))
+    truth = B[400:, : seen.shape[1]]
+    assert (rmse(tuned, A[400:], truth) < rmse(published, A[400:], truth)).all()
+    assert (tuned.target_smoothing_[:2] < 0.01).all()
+
+
+def test_a_rare_flag_survives_the_subsample(monkeypatch):
+    monkeypatch.setattr("mlm_numba.estimators.cv.TUNING_ROWS", 100)
+    A = np.random.default_rng(0).random((1000, 4))
+    A[:, 3] = np.arange(1000) < 3
+    model = MLMRegressorCV().fit(A, np.sin(6 * A[:, 0]) + 5 * A[:, 3])
+    A[:, 3] = 1
+    assert rmse(model, A, np.sin(6 * A[:, 0]) + 5) < 2

@@ -190,3 +190,9 @@ def test_class_weight_favours_the_rare_class():
 def test_missing_labels_are_refused(labels):
     with pytest.raises(ValueError, match="missing labels|NaN"):
         MLMClassifier().fit(X, labels)
+
+
+def test_a_huge_class_weight_does_not_swallow_the_other_class():
+    labels = pd.Series([2**60] * 3 + [2**60 + 1] * 3, dtype="Int64")
+    model = MLMClassifier(class_weight={2**60 + 1: 1e5}).fit(np.c_[range(6)], labels)
+    assert list(model.predict(np.c_[range(6)])) == list(labels)

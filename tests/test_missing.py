@@ -218,3 +218,20 @@ def test_natural_gaps(data_dir, name, targets, least, kind):
     test = np.arange(len(data.X)) % 3 == 0
     assert np.isnan(data.X).any()
     assert kind().fit(data.X[~test], data.Y[~test]).score(data.X[test], data.Y[test]) > least
+
+
+def test_a_rarely_filled_column_is_ignored():
+    rare = np.r_[0.5, 0.501, np.full(78, NAN)]
+    with pytest.warns(UserWarning, match="too few values in column 4"):
+        model = MLMRegressor().fit(np.c_[X, rare], Y)
+    expected = MLMRegressor().fit(X, Y).predict(QUERIES)
+    assert_allclose(model.predict(np.c_[QUERIES, QUERIES[:, 0]]), expected)
+
+
+@pytest.mark.parametrize("form", [np.ma.masked_invalid, lambda a: DataFrame(a).astype("Float64")])
+def test_masked_and_nullable_gaps(form):
+    gappy = punch(X), np.c_[punch(Y[:, :2]), Y[:, 2]]
+    given = [form(a) for a in gappy]
+    for masked in filter(np.ma.isMaskedArray, given):
+        masked.data[masked.mask] = -999
+    assert MLMRegressor().fit(*given).score(*given) == MLMRegressor().fit(*gappy).score(*gappy)

@@ -132,6 +132,10 @@ def out_of_bounds(point, s):
     return 0.0, True
 
 
+def swapped_arguments(point, s):
+    return 0.0, backtrack(s, point)
+
+
 def all_nan(point, s):
     s[:] = np.nan
     return 0.0, True
@@ -147,7 +151,10 @@ def all_nan(point, s):
         ("initializer", lambda r, d, rng: d.sort(), "read-only"),
         ("initializer", njit(lambda r, d, rng: r.nothing), "does not compile.*nothing"),
         ("solver", lambda point, s: point.nothing, "does not compile.*nothing"),
-        ("solver", lambda point, s: None, "does not compile"),
+        ("solver", lambda point, s: None, "returns none"),
+        ("solver", lambda point, s: (True, 0.5), "not a number and then True or False"),
+        ("solver", swapped_arguments, r"line \d+: return 0.0, backtrack\(s, point\)"),
+        ("initializer", lambda r, d, rng: None, "returned None"),
         ("solver", lambda point: (0.0, True), "does not compile"),
         ("solver", out_of_bounds, "IndexError"),
         ("solver", all_nan, "NaN or infinity at every point"),
@@ -166,9 +173,9 @@ def test_a_broken_part_is_named_with_its_contract(kind, part, fault):
 
 def test_check_part_tells_a_wrong_part_from_a_right_one():
     assert "passes" in check_part(unsquared, "solver")
-    with pytest.raises(ValueError, match="FAILED K = 12"):
+    with pytest.raises(ValueError, match="(?s)FAILED K = 12.*FAILED it writes"):
         check_part(lambda point, s: (0.0, False), "solver")
-    with pytest.raises(ValueError, match="FAILED it is symmetric"):
+    with pytest.raises(ValueError, match="is not symmetric"):
         check_part(lambda A, B: cdist(A, B) * (1 + A[:, :1]), "distance")
     with pytest.raises(ValueError, match="several kinds"):
         check_part("random")

@@ -212,3 +212,12 @@ def test_one_bad_point_does_not_cost_the_batch(solver):
     assert_array_equal(result.status == "non_finite", [0, 1, 0, 1, 0])
     assert_allclose(result.y[::2], clean.y[::2])
     assert np.isnan(result.y[1::2]).all()
+
+
+@pytest.mark.parametrize("solver", ITERATIVE)
+@pytest.mark.parametrize("far", [1e2, 1e3, 1e4, 1e5])
+def test_a_far_valleys_floor_is_not_taken_for_its_minimum(far, solver):
+    T, truth = np.array([[1, 2], [1, -1], [-2, 0], [-1, 0], [-2, 2.0]]), far * np.array([-2, -3])
+    result = multilaterate(T, cdist([truth], T), solver)
+    assert not result.converged[0] or np.linalg.norm(result.y[0] - truth) < 0.05 * far
+    assert multilaterate(T, cdist([truth], T), solver, "lls").converged[0]

@@ -10,6 +10,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NoReturn
 
+import numpy as np
+
 from experiments.common.plugins import load_plugins
 from mlm_numba.datasets import Dataset, load_dataset
 from mlm_numba.registry import REGISTRIES
@@ -116,10 +118,8 @@ def read_datasets(args: argparse.Namespace, default: Sequence[str]) -> list[Data
             n_targets=args.n_targets,
             na_values=args.na_values or (),
         )
-        if len(data.X) < 3:
-            raise ValueError(
-                f"{data.name} has {len(data.X)} rows: too few to split for training and testing."
-            )
+        if (n_rows := (~np.isnan(data.Y).all(axis=1)).sum()) < 3:
+            raise ValueError(f"{data.name} has a target in {n_rows} rows: too few to split.")
         if any(other.name == data.name for other in datasets):
             raise ValueError(f"Two data sets are called {data.name!r}: rename one of the files.")
         print(data.summary())

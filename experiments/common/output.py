@@ -63,7 +63,7 @@ def save_grid(
     """Each drawing of each group of rows, above a legend of `handles` or the labelled lines."""
     drawings = list(drawings)
     count = len(groups) * len(drawings)
-    width = len(drawings) if len(drawings) > 1 else min(count, 2 if count == 4 else 3)
+    width = 2 if len(drawings) == 2 or count == 4 else min(count, 3)
     height = -(-count // width)
     figure = Figure(figsize=(max(4.3 * width, 7.5), 3.3 * height + 1), layout="constrained")
     found: dict[str, Any] = {}
@@ -79,7 +79,7 @@ def save_grid(
     figure.legend(
         handles=handles or list(found.values()),
         loc="outside lower center",
-        ncols=width + 2,
+        ncols=2 * width,
         frameon=False,
         **LEGEND,
     )

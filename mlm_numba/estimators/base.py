@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import assert_all_finite, check_is_fitted, validate_data
 
 from mlm_numba import registry
 from mlm_numba.arrays import Floats, Ints, Seed, check_non_negative, draw_seed
@@ -69,9 +69,12 @@ class BaseMLM(BaseEstimator):
 
     def _input_space(self, X: np.ndarray, plan: Plan) -> InputSpace:
         space = InputSpace(X, plan.distance, plan.scale)
-        if len(space.empty_columns):
-            names = column_names(self, space.empty_columns)
-            warnings.warn(f"X has no values in column {names}, which is ignored.", stacklevel=3)
+        for columns, what in (space.empty_columns, "no"), (space.rare_columns, "too few"):
+            if len(columns):
+                names = column_names(self, columns)
+                warnings.warn(
+                    f"X has {what} values in column {names}, which is ignored.", stacklevel=3
+                )
         return space
 
     def _require_y(self, y: object) -> None:
@@ -85,8 +88,8 @@ class BaseMLM(BaseEstimator):
 
     def _table(self, X: ArrayLike, reset: bool) -> np.ndarray:
         """X in its own dtype and layout, so that a memory-mapped table stays on disk."""
-        table = validate_data(self, X, reset=reset, ensure_all_finite="allow-nan")
-        return table.astype(np.float64) if table.dtype == object else table
+        table = validate_data(self, masked_as_nan(X), reset=reset, ensure_all_finite="allow-nan")
+        return real_numbers(table, "X")
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "reference_indices_")
@@ -114,6 +117,20 @@ class BaseMLM(BaseEstimator):
             raise ValueError("This model was stored by a later version of mlm-numba: upgrade.")
         registry.import_user_parts(state.pop("_user_parts"))
         super().__setstate__(state)
+
+
+def masked_as_nan(values: Any) -> Any:
+    return values.astype(np.float64).filled(np.nan) if np.ma.isMaskedArray(values) else values
+
+
+def real_numbers(checked: np.ndarray, name: str) -> np.ndarray:
+    """What scikit-learn's checks let through: dates, and lists with None beside infinity."""
+    if checked.dtype.kind in "mM":
+        raise ValueError(f"{name} holds dates or durations: convert them to numbers.")
+    if checked.dtype == object:
+        checked = checked.astype(np.float64)
+        assert_all_finite(checked, allow_nan=True, input_name=name)
+    return checked
 
 
 def refuse_overflow(y: Floats) -> Floats:

@@ -20,8 +20,6 @@ from mlm_numba.regression.machines import LinearMachine
 from mlm_numba.regression.scaling import Scaling
 from mlm_numba.runtime.threads import thread_count
 
-LEAST_SCORE = 1e-3  # scores can be negative, and a larger weight must not push those down
-
 
 class MLMClassifier(ClassifierMixin, BaseMLM):
     """Predict the class at the smallest predicted distance. Inputs may have gaps.
@@ -98,7 +96,7 @@ class MLMClassifier(ClassifierMixin, BaseMLM):
 
     def _labels(self, y: ArrayLike) -> np.ndarray:
         self._require_y(y)
-        labels = column_or_1d(y, warn=True)
+        labels = column_or_1d(np.asarray(y), warn=True)  # else nullable integers become floats
         if labels.dtype == object and len({isinstance(label, str) for label in labels}) > 1:
             raise ValueError("y has missing labels, or mixes text with other kinds of label.")
         check_classification_targets(labels)
@@ -107,5 +105,5 @@ class MLMClassifier(ClassifierMixin, BaseMLM):
     def _scores(self, X: ArrayLike) -> Floats:
         queries = self._queries(X)
         scores = refuse_overflow(self._machine.predict(queries, thread_count(self.n_jobs)))
-        least = self.class_weight_.min()
-        return least * scores + (self.class_weight_ - least) * np.maximum(scores, LEAST_SCORE)
+        # Scores can be negative, and a larger weight must not push those down.
+        return scores * np.where(scores > 0, self.class_weight_, self.class_weight_.min())

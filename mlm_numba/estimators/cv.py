@@ -1,5 +1,6 @@
 """The MLM with smoothing and input weights that it chooses itself."""
 
+from collections.abc import Iterator
 from numbers import Real
 from typing import Any, Self
 
@@ -7,14 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from mlm_numba.arrays import Floats, Seed, floats
+from mlm_numba.arrays import Floats, Ints, Seed, floats
 from mlm_numba.estimators.regressor import MLMRegressor
+from mlm_numba.estimators.training import Group, Training
 from mlm_numba.parts import Spec
-from mlm_numba.regression.inputs import InputSpace
+from mlm_numba.regression.inputs import InputSpace, sample_rows
 from mlm_numba.regression.leave_one_out import leave_one_out
-from mlm_numba.regression.tuning import Settings, tune, tuning_rows
+from mlm_numba.regression.machines import Machine
+from mlm_numba.regression.scaling import column_ranges
+from mlm_numba.regression.tuning import TUNING_ROWS, Settings, Tuned, tune
 from mlm_numba.runtime.threads import thread_count
 from mlm_numba.solving.method import Starts
+
+MOST_MACHINES = 3  # each takes the time and memory of a fit
 
 
 class MLMRegressorCV(MLMRegressor):
@@ -22,7 +28,10 @@ class MLMRegressorCV(MLMRegressor):
 
     Smoothing and the distance's exponent are chosen by the closed-form leave-one-out error. Each
     input is weighted by the size of the model's own gradient along it, if that helps on held-out
-    rows. All are chosen on at most 2,000 rows.
+    rows. All are chosen on about 2,000 rows at most.
+
+    The targets share these choices. Under `cubic`, those with gaps of their own, and those that
+    want much less smoothing than the rest, get their own.
 
     Parameters
     ----------
@@ -34,8 +43,9 @@ class MLMRegressorCV(MLMRegressor):
 
     Attributes
     ----------
-    smoothing_, exponent_ : the values in use.
-    input_weights_ : (M,), the weights in use; all 1 where learning them did not help.
+    smoothing_, exponent_ : the shared values.
+    target_smoothing_ : (L,), each target's γ under `cubic`.
+    input_weights_ : (M,), the shared weights; all 1 where learning them did not help.
     feature_importances_ : (M,), the gradient's size along each input times that input's standard
         deviation, as shares.
     """
@@ -76,24 +86,33 @@ class MLMRegressorCV(MLMRegressor):
         """Fit on inputs (N, M) and targets (N,) or (N, L). NaN marks a gap in either."""
         method = self._method(None, None, None, None, False)
         with self._fitting(X) as table:
-            training = self._training(table, y, alpha=0.0)
-            training.plan.n_chosen(len(training.X), training.Y.shape[1])  # refuse before tuning
-            space = self._input_space(training.X, training.plan)
-            rows = tuning_rows(len(training.X))
-            Y = training.targets.apply(training.filled().Y[rows])
-            given = Settings(
-                self._given_weights(space), self._given("exponent", 2), self._given("smoothing")
-            )
-            tuned = tune(space, training.X[rows], Y, given, training.plan.n_threads)
-            self.smoothing_, self.exponent_ = tuned.smoothing, tuned.space.exponent
-            self.input_weights_ = tuned.space.weights
-            self.feature_importances_ = np.zeros(self.n_features_in_)
-            self.feature_importances_[space.columns] = tuned.importances / (
-                tuned.importances.sum() or 1
-            )
-            plan = training.plan._replace(smoothing=tuned.smoothing)
-            self._fit(training._replace(plan=plan), tuned.space, method)
+            self._tuned: list[tuple[Ints, Tuned]] = []
+            self._fit(self._training(table, y, alpha=0.0), method)
+            shared = self._tuned[0][1]
+            self.smoothing_, self.exponent_ = shared.smoothing, shared.space.exponent
+            self.input_weights_ = shared.space.weights
+            self.feature_importances_ = shared.importances
+            self.target_smoothing_ = np.empty(self.references_.shape[1])
+            for columns, tuned in self._tuned:
+                self.target_smoothing_[columns] = tuned.smoothing
+            del self._tuned
         return self
+
+    def _machines(self, training: Training, space: InputSpace) -> Iterator[Group[Machine]]:
+        """Targets that the shared smoothing would blur are tuned again, without the noisy ones."""
+        given = Settings(
+            self._given_weights(space), self._given("exponent", 2), self._given("smoothing")
+        )
+        training.plan.n_chosen(*training.Y.shape)  # refuse before tuning, if it cannot fit
+        rows = sample_rows(len(training.X), column_ranges(training.X), TUNING_ROWS)
+        for _ in range(MOST_MACHINES):
+            Y = training.targets.apply(training.Y[rows])
+            tuned = tune(space, training.X[rows], Y, given, training.plan.n_threads)
+            self._tuned.append((training.columns, tuned))
+            yield training.planned(smoothing=tuned.smoothing).fit(Machine, tuned.space)
+            if not len(tuned.blurred):
+                return
+            training = training.subset(np.ones(len(training.X), bool), tuned.blurred)
 
     def predict_loo(self) -> Floats:
         """Each training row's prediction by the model without that row, in closed form.

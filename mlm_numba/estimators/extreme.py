@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from mlm_numba.arrays import Floats, Seed
 from mlm_numba.estimators.base import refuse_overflow
-from mlm_numba.estimators.targets import BaseRegressor
+from mlm_numba.estimators.real_targets import BaseRegressor
 from mlm_numba.parts import Spec
 from mlm_numba.regression.machines import LinearMachine
 from mlm_numba.runtime.threads import thread_count
@@ -48,7 +48,7 @@ class EMLMRegressor(BaseRegressor):
         with self._fitting(X) as table:
             training = self._training(table, y, self.alpha)
             space = self._input_space(training.X, training.plan)
-            self._groups = training.fit_groups(LinearMachine, space)
+            self._groups = [part.fit(LinearMachine, own) for part, own in training.parts(space)]
             chosen = np.concatenate([group.reference_indices for group in self._groups])
             self.reference_indices_ = chosen if len(self._groups) == 1 else np.unique(chosen)
         return self

@@ -1,6 +1,7 @@
 """The Minimal Learning Machine for regression."""
 
 import warnings
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -10,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlm_numba.arrays import Floats, Seed
 from mlm_numba.estimators.base import refuse_overflow
-from mlm_numba.estimators.targets import BaseRegressor, Group, Training
+from mlm_numba.estimators.real_targets import BaseRegressor
+from mlm_numba.estimators.training import Group, Training
 from mlm_numba.parts import Spec
 from mlm_numba.reduced import Frame
 from mlm_numba.regression.inputs import InputSpace
@@ -85,28 +87,33 @@ class MLMRegressor(BaseRegressor):
         """Fit on inputs (N, M) and targets (N,) or (N, L). NaN marks a gap in either."""
         method = self._method(None, None, None, None, False)
         with self._fitting(X) as table:
-            training = self._training(table, y, self.alpha)
-            self._fit(training, self._input_space(training.X, training.plan), method)
+            self._fit(self._training(table, y, self.alpha), method)
         return self
 
-    def _fit(self, training: Training, space: InputSpace, method: Method) -> None:
+    def _fit(self, training: Training, method: Method) -> None:
         n_patterns = len(training.patterns())
-        if n_patterns > 1:
-            training = training._replace(plan=training.plan._replace(n_fits=n_patterns + 1))
-        [joint] = training.filled().fit_groups(Machine, space)
-        self._adopt(joint, training.fit_groups(Machine, space) if n_patterns > 1 else [joint])
+        training = training.planned(n_fits=n_patterns + (n_patterns > 1))
+        space = self._input_space(training.X, training.plan)
+        machines = self._machines(training.filled(), space)
+        joint = next(machines)
+        if n_patterns == 1:
+            self._adopt(joint, [joint, *machines])
+        else:
+            self._adopt(joint, [g for part in training.parts(space) for g in self._machines(*part)])
         if not method.per_target:
             self._frame = self._joint_frame()
         self._seed = training.plan.seed
         self.n_iter_ = 1  # scikit-learn asks for it; the fit is direct, and only solves iterate
 
+    def _machines(self, training: Training, space: InputSpace) -> Iterator[Group[Machine]]:
+        """A machine for all these targets, then any that take some of them over under `cubic`."""
+        yield training.fit(Machine, space)
+
     def _adopt(self, joint: Group[Machine], groups: list[Group[Machine]]) -> None:
         self._joint, self._groups = joint, groups
         self._frame = None
-        self.references_, self.reference_indices_ = (
-            joint.machine.references,
-            joint.reference_indices,
-        )
+        self.references_ = joint.machine.references
+        self.reference_indices_ = joint.reference_indices
 
     def predict(self, X: ArrayLike) -> Floats:
         """Predict (n, L), or (n,) if y was 1-D."""

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from mlm_numba.estimators.regressor import MLMRegressor
-from mlm_numba.estimators.targets import Group
+from mlm_numba.estimators.training import Group
 from mlm_numba.regression.plan import check_references, count_of
 
 NESTED = ("maximin", "random")  # selectors whose smaller sets begin their larger ones

@@ -7,6 +7,7 @@ import numpy as np
 from mlm_numba.arrays import Floats, check_count, floats
 from mlm_numba.missing.em import fit_mixture
 from mlm_numba.missing.mixture import Mixture, conditional_moments
+from mlm_numba.regression.inputs import check_magnitude
 from mlm_numba.runtime.threads import blas_threads
 
 Components = int | str
@@ -30,7 +31,9 @@ class RowModel(NamedTuple):
         # Counted from an observed value, a constant column has a spread of exactly 0.
         first = np.nan_to_num(X[seen.argmax(axis=0), np.arange(X.shape[1])])
         location = first + (X - first).sum(axis=0, where=seen) / counts
-        spread = np.sqrt(np.square(X - location).sum(axis=0, where=seen) / counts)
+        deviations = np.where(seen, X - location, 0)
+        check_magnitude(abs(deviations).max(initial=0), "X")
+        spread = np.sqrt(np.square(deviations).sum(axis=0) / counts)
         with blas_threads(1):  # many small products, for which threads only get in the way
             found = fit_mixture(_standardise(X, location, spread), size)
         return cls(found.mixture, location, spread, found.objectives)

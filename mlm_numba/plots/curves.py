@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from mlm_numba.plots.style import LEGEND, Results, axes, colour, legend_lines, listed, look, traced
+from mlm_numba.plots.style import LEGEND, Results, axes, legend_lines, listed, looks, traced
 from mlm_numba.solving.results import Result
 
+MOST_BANDS = 6  # more would blend into one
 LABELS = {
     "gap": "J above its global minimum",
     "cost": "J",
@@ -42,26 +44,26 @@ def plot_convergence(
     groups = results.groupby(["solver", "initializer"], sort=False)
     # A gap that is only rounding would stretch the axis over thirty decades.
     floor = 1e-14 * results[y].quantile(0.9) or 1e-300
-    pairs, lengths = [], []
+    styles, lengths = looks(key for key, _ in groups), []
     for (solver, initializer), rows in groups:
         curves = rows.pivot(index="iteration", columns="point", values=y)
         if unknown := set(points) - set(curves.columns):
             raise ValueError(f"Point {min(unknown)} was not traced.")
-        curves, style = curves.clip(lower=floor), look(solver, initializer)
+        curves, style = curves.clip(lower=floor), styles[solver, initializer]
         held = curves.reindex(range(results["iteration"].max() + 1)).ffill()
         low, median, high = held.quantile([0.1, 0.5, 0.9], axis=1).to_numpy()
-        ax.fill_between(
-            held.index, low, high, color=colour(solver), alpha=0.3 / groups.ngroups**0.7, lw=0
-        )
+        if len(styles) <= MOST_BANDS:
+            alpha = 0.3 / len(styles) ** 0.7
+            ax.fill_between(held.index, low, high, color=style["color"], alpha=alpha, lw=0)
         ax.plot(held.index, median, linewidth=2, **style)
         if points:
-            ax.plot(curves[points], linewidth=0.7, alpha=0.7 if len(points) < 6 else 0.35, **style)
-        pairs.append((solver, initializer))
+            ax.plot(curves[points], linewidth=0.9, alpha=1 if len(points) < 6 else 0.35, **style)
         last = curves.count() - 1
         lengths += [last.quantile(0.9), last[points].max() if 0 < len(points) < 6 else 0]
     ax.set(xlabel="iteration", ylabel=LABELS[y], yscale="log", xlim=(0, max(*lengths, 1) + 0.5))
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
-    ax.legend(handles=legend_lines(pairs), **LEGEND)
+    own = [Line2D([], [], color="0.3", linewidth=0.9, label="single points")] if points else []
+    ax.legend(handles=legend_lines(styles) + own, **LEGEND)
     return ax
 
 
@@ -75,11 +77,12 @@ def plot_iterations(results: Results, ax: Axes | None = None) -> Axes:
         edges = np.unique(np.geomspace(max(counts.min(), 1), most + 1, 32).round()) - 0.5
         ax.set_xscale("log")
         ax.xaxis.set_major_formatter("{x:g}")
+    styles = looks((result.solver, result.initializer) for result in found)
     for result in found:
         shares = np.histogram(result.n_iter.clip(edges[0]), edges)[0] / result.n_iter.size
-        ax.stairs(shares, edges, linewidth=1.6, **look(result.solver, result.initializer))
+        ax.stairs(shares, edges, linewidth=1.6, **styles[result.solver, result.initializer])
     ax.set(xlabel="iterations", ylabel="share of points")
-    ax.legend(handles=legend_lines((r.solver, r.initializer) for r in found), **LEGEND)
+    ax.legend(handles=legend_lines(styles), **LEGEND)
     return ax
 
 
@@ -98,12 +101,13 @@ def plot_profiles(results: Results, ax: Axes | None = None, exact: Result | None
     ratios = effort / np.nan_to_num(effort.min(axis=0), posinf=1)
     taus = np.unique(np.r_[1, ratios[np.isfinite(ratios)]])
     taus = np.r_[taus, 1.5 * taus[-1]]
+    styles = looks((result.solver, result.initializer) for result in found)
     for result, ratio in zip(found, ratios, strict=True):
         shares = np.searchsorted(np.sort(ratio), taus, side="right") / len(ratio)
-        ax.step(taus, shares, where="post", **look(result.solver, result.initializer))
+        ax.step(taus, shares, where="post", **styles[result.solver, result.initializer])
     ax.set_xscale("log", base=2)
     ax.xaxis.set_major_formatter("{x:g}")
     ax.set(xlabel="τ, iterations over the best pairing's", ylabel="share at the global minimum")
     ax.set(ylim=(0, 1.02), xlim=(1, taus[-1]))
-    ax.legend(handles=legend_lines((r.solver, r.initializer) for r in found), **LEGEND)
+    ax.legend(handles=legend_lines(styles), **LEGEND)
     return ax

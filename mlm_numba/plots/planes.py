@@ -9,7 +9,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import LogLocator
 
 from mlm_numba.arrays import Floats, floats
-from mlm_numba.plots.style import LEGEND, Results, as_text, axes, legend_lines, look, traced
+from mlm_numba.plots.style import LEGEND, Results, as_text, axes, legend_lines, looks, traced
 from mlm_numba.solvers.exact import global_minimum
 from mlm_numba.solving import status
 from mlm_numba.solving.driver import iterate
@@ -98,29 +98,39 @@ def plot_landscape(results: Results, point: int | None = None, ax: Axes | None =
             *ticks, gap.clip(levels[0]), levels, norm=LogNorm(), cmap="Greys", alpha=0.55
         )
         ax.contour(*ticks, gap, levels, colors="0.55", linewidths=0.3)
-        ax.figure.colorbar(shading, ax=ax, label="J above its global minimum", ticks=LogLocator())
+        beside = ax.inset_axes((1.02, 0, 0.035, 1))
+        ax.figure.colorbar(shading, beside, label="J above its global minimum", ticks=LogLocator())
         ax.set_ylim(view.low[1], view.high[1])
     _mark(ax, spots(view.references), spots(view.best))
+    styles = looks((result.solver, result.initializer) for result, _ in found)
     for (result, _), path in zip(found, paths, strict=True):
-        style, along = look(result.solver, result.initializer), spots(path)
+        style, along = styles[result.solver, result.initializer], spots(path)
         ax.plot(*along, marker=".", linewidth=1.3, **style)
         ax.plot(*along[:, 0], "o", mfc="white", color=style["color"], markersize=8, zorder=4)
         ax.plot(*along[:, -1], "s", color=style["color"], markersize=7, zorder=4)
     ax.plot([], [], "o", mfc="white", color="0.3", label="start")
     ax.plot([], [], "s", color="0.3", label="end")
-    lines = legend_lines((result.solver, result.initializer) for result, _ in found)
-    _finish(ax, view, f"Point {point}", lines)
+    cut = ": J on a plane, with paths projected on it" if len(view.origin) > 2 else ""
+    _finish(ax, view, f"Point {point}{cut}", legend_lines(styles))
     return ax
 
 
 def plot_basins(
-    result: Results, point: int | None = None, ax: Axes | None = None, resolution: int = 250
+    results: Results,
+    point: int | None = None,
+    ax: Axes | None = None,
+    solver: str | None = None,
+    resolution: int = 250,
 ) -> Axes:
-    """Where the traced solver ends up from each start in the landscape's plane."""
-    found = traced(result)
-    if len({each.solver for each, _ in found}) > 1:
-        raise ValueError("Basins belong to one solver: pass one result, as in comparison[label].")
-    ax, trace = axes(ax), found[0][1]
+    """Where `solver` ends up from each start, in the plane of `plot_landscape(results)`.
+
+    It must be one of the traced solvers; the default is the first.
+    """
+    found = traced(results)
+    solvers = {result.solver: trace for result, trace in found}
+    if solver is not None and solver not in solvers:
+        raise ValueError(f"{solver!r} is not among the traced solvers: {', '.join(solvers)}.")
+    ax, trace = axes(ax), solvers[solver or found[0][0].solver]
     point = int(trace.points[0]) if point is None else point
     query, paths = trace.query_of(point), [each.path(point) for _, each in found]
     view = _view(trace, point, paths, ax)

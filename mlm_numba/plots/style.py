@@ -9,6 +9,7 @@ from matplotlib.lines import Line2D
 from mlm_numba.solving.results import Result
 from mlm_numba.solving.traces import Trace
 
+Pair = tuple[str, str | None]  # a solver and an initialiser
 Results = Result | Iterable[Result] | Mapping[str, Result]
 
 # Okabe and Ito's colours, then Paul Tol's: both sets stay apart for colour-blind readers.
@@ -21,7 +22,7 @@ _COLOURS = {
     "lls": "#999933",
     "nearest": "#888888",
 }
-SPARE_COLOURS = ("#E69F00", "#882255", "#56B4E9", "#332288", "#DDCC77", "#44AA99", "#AA4499")
+SPARE_COLOURS = ("#882255", "#332288", "#E69F00", "#56B4E9", "#DDCC77", "#44AA99", "#AA4499")
 _LINES: dict[str, tuple[Any, str]] = {
     "t_mean": ("-", "o"),
     "delta_pm": ("--", "s"),
@@ -53,19 +54,26 @@ def look(solver: str, initializer: str | None, marker: bool = False) -> dict[str
     return {"color": colour(solver), "linestyle": dashes, **marks}
 
 
+def looks(pairs: Iterable[Pair], marker: bool = False) -> dict[Pair, dict[str, Any]]:
+    """The `look` of each pairing in one plot. With only one initialiser, all lines are solid."""
+    unique = list(dict.fromkeys(pairs))
+    several = len({start for _, start in unique if start}) > 1
+    return {(s, i): look(s, i if several else None, marker) for s, i in unique}
+
+
 def as_text(text: object) -> str:
     """Keep matplotlib from reading a name as mathematics, or hiding one that starts with _."""
     escaped = str(text).replace("$", r"\$")
     return " " + escaped if escaped.startswith("_") else escaped
 
 
-def legend_lines(pairs: Iterable[tuple[str, str | None]], marker: bool = False) -> list[Line2D]:
+def legend_lines(pairs: Iterable[Pair], marker: bool = False) -> list[Line2D]:
     """An entry per pairing if they are few, else one per solver and one per initialiser."""
-    unique = list(dict.fromkeys(pairs))
+    unique = looks(pairs, marker)
     solvers = dict.fromkeys(solver for solver, _ in unique)
     starts = dict.fromkeys(start for _, start in unique if start)
     if len(unique) <= len(solvers) + len(starts):
-        entries = [(f"{s} from {i}" if i else s, look(s, i, marker)) for s, i in unique]
+        entries = [(f"{s} from {i}" if i else s, unique[s, i]) for s, i in unique]
     else:
         entries = [(s, {"color": colour(s), "linewidth": 4}) for s in solvers]
         entries += [(f"from {i}", look("exact", i, marker) | {"color": "0.3"}) for i in starts]

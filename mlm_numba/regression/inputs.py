@@ -15,15 +15,16 @@ from mlm_numba.runtime.threads import blocks
 
 SAMPLE_ROWS = 20_000  # the most that a distance is fitted on
 HELD_CELLS = 2**25  # larger tables are embedded block by block, whenever they are read
+FEW_VALUES = 10
 LIMIT = 1e150  # squares overflow beyond this, and underflow below its inverse
 
 
-def sample_rows(n_rows: int, ranges: Ranges) -> Ints | slice:
-    """All rows, or a fixed sample in which every column still shows its extremes."""
-    if n_rows <= SAMPLE_ROWS:
+def sample_rows(n_rows: int, ranges: Ranges, size: int = SAMPLE_ROWS) -> Ints | slice:
+    """All rows, or a fixed sample, with as many again at most that show the columns' extremes."""
+    if n_rows <= size:
         return slice(None)
-    drawn = np.random.default_rng(0).choice(n_rows, SAMPLE_ROWS, replace=False)
-    return np.union1d(drawn, ranges.rows)
+    drawn = np.random.default_rng(0).choice(n_rows, size, replace=False)
+    return np.union1d(drawn, np.unique(ranges.rows)[:size])
 
 
 class InputSpace:
@@ -36,7 +37,10 @@ class InputSpace:
         self.distance, self.scale, self.exponent = distance, scale, 1.0
         self.weights = np.ones(X.shape[1]) if weights is None else weights
         self.empty_columns = np.flatnonzero(ranges.empty)
-        self.columns = np.flatnonzero(ranges.varying)
+        # A few values understate a column's range, and queries that have it would land far away.
+        rare = ranges.counts < min(FEW_VALUES, len(X) / 4)
+        self.rare_columns = np.flatnonzero(rare & ~ranges.empty)
+        self.columns = np.flatnonzero(ranges.varying & ~rare)
         offset, span = Scaling.fit(ranges, scale)
         self.scaling = Scaling(offset, span / self.weights).select(self.columns)
         if scale is None and len(self.columns):
@@ -44,6 +48,11 @@ class InputSpace:
         self.metric: Any = None
         if hasattr(distance.function, "pairwise"):
             self._fit_metric(X[sample_rows(len(X), ranges)])
+        if not distance.builtin:
+            some = self.embed(X[:8])
+            matrix = self.pairwise(some, some)
+            if abs(matrix - matrix.T).max() > 1e-6 * matrix.max():
+                raise distance.broken("is not symmetric")
 
     def _fit_metric(self, X: np.ndarray) -> None:
         part = self.distance
@@ -155,7 +164,7 @@ def check_magnitude(spread: float, name: str) -> None:
     if spread > LIMIT or 0 < spread < 1 / LIMIT:
         raise ValueError(
             f"{name} varies by {spread:.0e}, whose square floating point cannot hold. "
-            "Use scale='minmax'."
+            "Rescale it, as the estimators' scale='minmax' does."
         )
 
 

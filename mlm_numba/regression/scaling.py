@@ -17,10 +17,11 @@ class Ranges(NamedTuple):
     low: Floats
     high: Floats
     rows: Ints  # (2, M)
+    counts: Ints  # of the values that are not NaN
 
     @property
     def empty(self) -> np.ndarray:
-        return self.low > self.high
+        return self.counts == 0
 
     @property
     def varying(self) -> np.ndarray:
@@ -31,16 +32,22 @@ class Ranges(NamedTuple):
 
 def column_ranges(table: np.ndarray) -> Ranges:
     width = table.shape[1]
-    ranges = Ranges(np.full(width, np.inf), np.full(width, -np.inf), np.zeros((2, width), np.intp))
+    ranges = Ranges(
+        np.full(width, np.inf),
+        np.full(width, -np.inf),
+        np.zeros((2, width), np.intp),
+        np.zeros(width, np.intp),
+    )
     for rows in blocks(len(table), BLOCK_CELLS // width):
         _widen(floats(table[rows]), rows.start, *ranges)
     return ranges
 
 
 @kernel
-def _widen(block: Floats, offset: int, low: Floats, high: Floats, rows: Ints) -> None:
+def _widen(block: Floats, offset: int, low: Floats, high: Floats, rows: Ints, counts: Ints) -> None:
     for i in range(len(block)):
         for m in range(block.shape[1]):
+            counts[m] += not np.isnan(block[i, m])
             if block[i, m] < low[m]:
                 low[m], rows[0, m] = block[i, m], offset + i
             if block[i, m] > high[m]:

@@ -12,12 +12,14 @@ from mlm_numba.arrays import Floats, Ints
 from mlm_numba.regression.inputs import InputSpace
 from mlm_numba.regression.interpolation import Interpolant, Square
 from mlm_numba.regression.least_squares import fold
+from mlm_numba.regression.scaling import column_ranges
 from mlm_numba.runtime.threads import blas_threads, blocks, map_blocks
 
 TUNING_ROWS = 2_000  # an eigendecomposition of this size takes about a second
 SMOOTHINGS = np.logspace(-4, 2, 25)
 EXPONENTS = (1.0, 1.5)  # of the distance: 1 suits rough targets, 1.5 smooth ones
 ROUGH_ROWS = 400  # enough for a first smoothing, and to average gradients over
+BLURRED = 1.25  # a target's squared error over what less smoothing would give it
 N_FOLDS = 5
 MAX_ROUNDS = 4
 LEAST_WEIGHT = 1e-3  # so that rows which differ only in an ignored input stay apart
@@ -34,7 +36,8 @@ class Settings(NamedTuple):
 class Tuned(NamedTuple):
     space: InputSpace  # weighted and raised
     smoothing: float
-    importances: Floats  # per varying input
+    importances: Floats  # per input, as shares
+    blurred: Ints  # the targets that would do much better with less smoothing
 
 
 class _Model:
@@ -47,11 +50,13 @@ class _Model:
         np.fill_diagonal(self.distances, 0)
         self.unit = float(self.distances.mean()) or 1.0
 
-    def scores(self, smoothing: float | None) -> tuple[float, float]:
-        """The lowest leave-one-out error, and the smoothing that gives it, as a share."""
+    def scores(self, smoothing: float | None) -> tuple[float, float, Ints]:
+        """The least leave-one-out error, its smoothing as a share, and the targets it blurs."""
         shares = SMOOTHINGS if smoothing is None else np.array([smoothing / self.unit])
         errors = leave_one_out_errors(self.distances / self.unit, self.Y, shares)
-        return errors.min(), shares[errors.argmin()]
+        best = errors.sum(axis=1).argmin()
+        blurred = np.flatnonzero(errors[best] > BLURRED * errors[: best + 1].min(axis=0) + 1e-20)
+        return errors[best].sum(), shares[best], blurred
 
     def fit(self, share: float) -> "_Model":
         square = Square(self.space, self.points, 1, merge=False)
@@ -91,11 +96,13 @@ class _Model:
         if not slopes.any():
             return self
         weights = np.maximum(slopes / np.sqrt((slopes**2).mean()), LEAST_WEIGHT)
+        # These rows say nothing about an input that does not vary among them, such as a rare flag.
+        weights = np.where(column_ranges(self.space.scaled(self.X)).varying, weights, self.weights)
         return _Model(self.space.reweighted(weights / self.weights, self.X), self.X, self.Y)
 
 
 def leave_one_out_errors(distances: Floats, Y: Floats, smoothings: Floats) -> Floats:
-    """The mean squared leave-one-out error at each γ, from one eigendecomposition."""
+    """The mean squared leave-one-out error by γ and target, from one eigendecomposition."""
     n, means = len(Y), distances.mean(axis=0)
     # The constant vector is the intercept's. Give it an eigenvalue above the rest, and drop it.
     kernel = means + means[:, None] - distances + 2 * (distances.max() or 1.0)
@@ -103,11 +110,11 @@ def leave_one_out_errors(distances: Floats, Y: Floats, smoothings: Floats) -> Fl
     values, vectors = values[:-1], vectors[:, :-1]
     shrink = 1 / (values[:, None] + smoothings)
     projected, diagonals = vectors.T @ Y, (vectors * vectors) @ shrink
-    errors = np.zeros(len(smoothings))
+    errors = np.empty((len(smoothings), Y.shape[1]))
     for targets in blocks(Y.shape[1], 16):
         shrunk = shrink[:, :, None] * projected[:, None, targets]
         residuals = (vectors @ shrunk.reshape(n - 1, -1)).reshape(n, len(smoothings), -1)
-        errors += ((residuals**2).sum(axis=2) / diagonals**2).mean(axis=0)
+        errors[:, targets] = ((residuals / diagonals[:, :, None]) ** 2).mean(axis=0)
     return errors
 
 
@@ -115,9 +122,10 @@ def tune(space: InputSpace, X: np.ndarray, Y: Floats, given: Settings, n_threads
     """Choose what is not given, on rows X with scaled targets Y."""
     if given.weights is not None:
         space = space.reweighted(given.weights, X)
+    importances = np.zeros(X.shape[1])
     if len(X) < 3 or not len(space.columns):
         space = space.raised(given.exponent or 1.0)
-        return Tuned(space, given.smoothing or 1e-12, np.ones(len(space.columns)))
+        return Tuned(space, given.smoothing or 1e-12, importances, np.arange(0))
     n_threads, Y = n_threads if len(X) > 150 else 1, (Y - Y[0]) / (np.ptp(Y, axis=0).max() or 1)
     with blas_threads(1):
         model = _Model(space, X, Y)
@@ -127,18 +135,17 @@ def tune(space: InputSpace, X: np.ndarray, Y: Floats, given: Settings, n_threads
             for _ in range(_helpful_rounds(model, share, n_threads)):
                 model = model.fit(share).reweighted()
 
-        def candidate(exponent: float) -> tuple[float, float, float]:
+        def candidate(exponent: float) -> tuple[float, float, float, Ints]:
             raised = model if exponent == 1 else _Model(model.space.raised(exponent), X, Y)
-            error, share = raised.scores(given.smoothing)
-            return error, exponent, share * raised.unit
+            error, share, blurred = raised.scores(given.smoothing)
+            return error, exponent, share * raised.unit, blurred
 
-        candidates = map_blocks(
-            candidate, [given.exponent] if given.exponent else EXPONENTS, n_threads
-        )
-        _, exponent, smoothing = min(candidates)
-        importances = model.fit(share).sensitivities() * np.nanstd(space.scaled(X), axis=0)
-    weights = 1.0 if given.weights is None else given.weights
-    return Tuned(model.space.raised(exponent), given.smoothing or smoothing, importances / weights)
+        exponents = [given.exponent] if given.exponent else EXPONENTS
+        _, exponent, smoothing, blurred = min(map_blocks(candidate, exponents, n_threads))
+        spread = np.nanstd(space.scaled(X), axis=0) / space.weights[space.columns]
+        importances[space.columns] = model.fit(share).sensitivities() * spread
+    importances /= importances.sum() or 1
+    return Tuned(model.space.raised(exponent), given.smoothing or smoothing, importances, blurred)
 
 
 def _helpful_rounds(model: _Model, share: float, n_threads: int) -> int:
@@ -168,7 +175,3 @@ def _helpful_rounds(model: _Model, share: float, n_threads: int) -> int:
         if gain.mean() <= max(noise, 0.01 * previous.mean()):
             return rounds
     return MAX_ROUNDS
-
-
-def tuning_rows(n_rows: int) -> Ints:
-    return np.sort(np.random.default_rng(0).permutation(n_rows)[:TUNING_ROWS])

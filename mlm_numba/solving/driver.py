@@ -46,23 +46,11 @@ def iterate(
     step = compiled_step(solver)
     n_traced = np.count_nonzero(traced) if len(traced) else 0
     log = np.empty((8 * n_traced, N_FIELDS + z.shape[1])) if n_traced else _NO_LOG
-    done = n_logged = 0
+    progress = 0, 0
     while True:
         with nullcontext() if solver.builtin else solver.blamed():
-            task = (
-                problem.c,
-                problem.b,
-                z,
-                tol,
-                max_iter,
-                n_iter,
-                codes,
-                traced,
-                log,
-                done,
-                n_logged,
-            )
-            done, n_logged = _iterate(step, problem.frame.eigenvalues, task)
+            task = problem.c, problem.b, z, tol, max_iter, n_iter, codes, traced, log, *progress
+            progress = done, n_logged = _iterate(step, problem.frame.eigenvalues, task)
         if done == len(z):
             return log[:n_logged].copy() if n_traced else log
         memory.require(4 * log.size, "The trace", TRACE_REMEDY)
@@ -75,24 +63,28 @@ def compiled_step(solver: Part) -> Any:
 
     It travels in a typed list, which Numba unpacks in 1 µs; a bare function takes 50.
     """
-    step = solver.function
-    if solver.defaults or not solver.builtin:
-        step = _bind_options(solver)
-    if not JIT_ENABLED:
-        return [step]
     try:
+        step = solver.function if solver.builtin and not solver.defaults else _compile_own(solver)
+        if not JIT_ENABLED:
+            return [step]
         step.compile(_STEP)
     except (NumbaError, TypeError) as error:
         raise solver.not_compiled(error) from error
     return _as_list.compile((_STEP_POINTER,))(step)
 
 
-def _bind_options(solver: Part) -> Any:
-    # A new dispatcher: never a stale cache, and a wrong index is an error, not a crash.
+def _compile_own(solver: Part) -> Any:
+    """Afresh, so that no cache is stale and a wrong index is an error, not a crash."""
     compile_ = numba.njit(nogil=True, error_model="numpy", boundscheck=True)
-    step = compile_(solver.source)
-    values = tuple((solver.defaults | solver.options).values())
-    return compile_(lambda point, s: step(point, s, *values)) if values else step
+    step, values = compile_(solver.source), tuple((solver.defaults | solver.options).values())
+    if JIT_ENABLED:
+        step.compile((_POINT, _VECTOR, *map(numba.typeof, values)))
+        returned = step.nopython_signatures[0].return_type
+        kinds = list(returned) if isinstance(returned, types.BaseTuple) else []
+        # Numba would cast a swapped pair without a word.
+        if len(kinds) != 2 or kinds[0] == types.boolean or isinstance(kinds[1], types.Float):
+            raise solver.broken(f"returns {returned}, not a number and then True or False")
+    return compile_(lambda point, s: step(point, s, *values))
 
 
 @kernel
@@ -131,7 +123,7 @@ def _loop(
         while True:
             mu, scale = norm + c[q], np.sqrt(norm) + radius
             for i in range(size):
-                g[i] = (mu + 2 * eigenvalues[i]) * z[i] - b[q, i]
+                g[i], s[i] = (mu + 2 * eigenvalues[i]) * z[i] - b[q, i], 0.0
             point = Point(z, g, mu, eigenvalues, iteration, scratch)
             if tracing:
                 if row == len(log):
@@ -156,8 +148,6 @@ def _loop(
             if not np.isfinite(step_norm):
                 at_minimum = judge(point, scale, tol, s) == status.CONVERGED
                 code = status.CONVERGED if at_minimum else status.SINGULAR
-                for i in range(size):
-                    s[i] = 0.0
                 break
             if accepted:
                 norm = 0.0
@@ -178,12 +168,21 @@ def judge(point: Point, scale: float, tol: float, s: Floats) -> int:
     The slack is the error in the curvature from not standing exactly on the stationary point.
     Without it a continuum of minima, whose Hessian is singular, could pass for a saddle.
     """
-    slope = np.sqrt(dot(point.gradient, point.gradient))
     if scale == 0:  # on top of references that all coincide
         return status.CONVERGED if point.mu >= 0 else status.SADDLE
-    slack = 4 * slope / scale + ROUNDING * (scale * scale + abs(point.mu))
-    curves_up = shifted_step(point, point.mu + slack, s)
-    if not dot(s, s) <= min(max(tol, ROUNDING), 1e-2) * scale * scale:
+    z, g, mu, reach = point.z, point.gradient, point.mu, min(max(tol, ROUNDING), 1e-2)
+    norm = dot(z, z)
+    if norm > 100:
+        # Far out, J is a ring-shaped valley whose steep walls hide the slope along its floor.
+        drop = dot(g, z) / norm
+        if drop * drop > 4 * reach * norm * norm:
+            return status.NOT_STATIONARY
+        mu -= drop
+        for i in range(len(g)):
+            g[i] -= drop * z[i]
+    slack = 4 * np.sqrt(dot(g, g)) / scale + 1e-14 * (scale * scale + abs(mu))
+    curves_up = shifted_step(point, mu + slack, s)
+    if not dot(s, s) <= reach * scale * scale:
         return status.NOT_STATIONARY
     return status.CONVERGED if curves_up else status.SADDLE
 

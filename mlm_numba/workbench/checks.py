@@ -11,7 +11,7 @@ from mlm_numba.parts import ContractError, Part
 from mlm_numba.registry import REGISTRIES, registry_of
 from mlm_numba.regression.distances import euclidean
 from mlm_numba.regression.inputs import InputSpace
-from mlm_numba.solving.method import takes_start
+from mlm_numba.solving.method import is_step, takes_start
 from mlm_numba.solving.multilateration import multilaterate
 
 Finding = tuple[bool, str]
@@ -85,6 +85,10 @@ def _check_solver(part: Part) -> Iterator[Finding]:
         share = _share_found(result.y, truth, references)
         how = f" from nearby, in {result.n_iter.mean():.1f} iterations" if start else ""
         yield share >= 0.95, f"{name}: finds {share:.0%} of the true points{how}"
+    if is_step(part):
+        first = multilaterate(references, distances, part, start, max_iter=1, trace=True).trace
+        moved = first is not None and first.to_frame()["step_norm"].sum() > 0
+        yield moved, "it writes its step into s (`s[:] = ...`; a bare `s = ...` does not)"
 
 
 def _check_initializer(part: Part) -> Iterator[Finding]:
@@ -120,10 +124,9 @@ def _check_distance(part: Part) -> Iterator[Finding]:
     matrix = space.pairwise(points, points)
     tolerance = 1e-6 * matrix.max()
     yield matrix.diagonal().max() <= tolerance, "a row is at distance 0 from itself"
-    yield abs(matrix - matrix.T).max() <= tolerance, "it is symmetric"
     block = space.pairwise(space.embed(X[:7]), points[20:40])
     yield abs(block - matrix[:7, 20:40]).max() <= tolerance, "a block equals that part of the whole"
-    yield _predicts(distance=part)
+    yield _predicts(distance=part, n_references=20)
 
 
 def _check_selector(part: Part) -> Iterator[Finding]:

@@ -31,7 +31,7 @@ TIMED_POINTS = 2_000  # fewer are repeated, so that the cost of a call does not 
 class Comparison(Mapping[str, Result]):
     """Each pairing's `Result` by label, as in `comparison["lm from t_mean"]`.
 
-    `table` ranks them by the share that reached the global minimum, then by time.
+    `table` ranks them by the share that reached the global minimum, then by iterations.
     """
 
     results: dict[str, Result]
@@ -70,7 +70,8 @@ def compare(
 
     Give a fitted model and queries, or references and distances as for `multilaterate`. With the
     true `y`, the table has an RMSE in its units. By default the iterative solvers, the
-    initialisers and all your own take part. `stopping` is `tol` and `max_iter`.
+    initialisers and all your own take part. They are ranked by the share of points at the global
+    minimum, then by iterations. `stopping` is `tol` and `max_iter`.
     """
     import pandas as pd
 
@@ -94,8 +95,11 @@ def compare(
             row["rmse"] = np.sqrt(np.nanmean((result.y - floats(y)) ** 2))
         results[result.label], rows[result.solver, result.initializer or "-"] = result, row
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["solver", "initializer"])
-    table = table.sort_values(["global_minimum", "us_per_point"], ascending=[False, True])
-    return Comparison(results, exact, table)
+    return Comparison(results, exact, ranked(table))
+
+
+def ranked(table: pd.DataFrame) -> pd.DataFrame:
+    return table.sort_values(["global_minimum", "iterations"], ascending=[False, True])
 
 
 def pairings(

@@ -1,0 +1,74 @@
+"""What the regressors share: checking, scaling and scoring real-valued targets."""
+
+import warnings
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import MultiOutputMixin, RegressorMixin
+from sklearn.metrics import r2_score
+from sklearn.utils.validation import check_array, check_consistent_length
+
+from mlm_numba.arrays import Floats, floats
+from mlm_numba.estimators.base import BaseMLM, masked_as_nan, real_numbers
+from mlm_numba.estimators.training import Training
+from mlm_numba.regression.inputs import check_magnitude
+from mlm_numba.regression.scaling import Scaling, column_ranges
+
+
+def _targets(y: ArrayLike) -> np.ndarray:
+    return real_numbers(
+        check_array(
+            masked_as_nan(y), ensure_2d=False, ensure_all_finite="allow-nan", input_name="y"
+        ),
+        "y",
+    )
+
+
+class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseMLM):
+    predict: Callable[..., Floats]
+
+    def _training(self, table: np.ndarray, y: ArrayLike, alpha: float) -> Training:
+        self._require_y(y)
+        Y = _targets(y)
+        check_consistent_length(table, Y)
+        self._flat, Y = Y.ndim == 1, Y.reshape(len(Y), -1)
+        ranges = column_ranges(Y)
+        if ranges.empty.any():
+            column = int(ranges.empty.argmax())
+            name = y.columns[column] if hasattr(y, "columns") else column
+            raise ValueError(f"Target {name!r} has no values: all are NaN.")
+        if self.scale is None:
+            check_magnitude((ranges.high - ranges.low).max(), "y")
+        self._targets, self._n_rows = Scaling.fit(ranges, self.scale), len(Y)
+        columns = np.arange(Y.shape[1])
+        training = Training(table, Y, None, columns, self._targets, self._plan(len(Y), alpha))
+        keep = np.logical_not(np.isnan(Y).all(axis=1))
+        if left_out := len(Y) - keep.sum():
+            rows = (
+                "1 row has no target and is"
+                if left_out == 1
+                else f"{left_out} rows have no target and are"
+            )
+            warnings.warn(f"{rows} left out.", stacklevel=3)
+        return training.subset(keep, columns)
+
+    def _unscaled(self, y: Floats) -> Floats:
+        """In the units and shape of the user's y. Overwrites its argument."""
+        self._targets.undo(y, out=y)
+        return y[:, 0] if self._flat else y
+
+    def score(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
+        """R², averaged over the targets, each on the rows that have it."""
+        predicted = self.predict(X)
+        check_consistent_length(predicted, y, sample_weight)
+        true, predicted = (
+            floats(values).reshape(len(predicted), -1).T for values in (_targets(y), predicted)
+        )
+        weights = np.ones(true.shape[1]) if sample_weight is None else floats(sample_weight)
+        scores = [
+            r2_score(t[seen], p[seen], sample_weight=weights[seen])
+            for t, p, seen in zip(true, predicted, ~np.isnan(true), strict=True)
+            if seen.any()
+        ]
+        return float(np.mean(scores))
