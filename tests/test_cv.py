@@ -21,7 +21,7 @@ def smoothed_weights(D, d, smoothing):
     return np.linalg.solve(system, np.vstack([d.T, np.ones(len(d))]))[:-1].T
 
 
-@pytest.mark.parametrize("exponent", [1, 1.5])
+@pytest.mark.parametrize("exponent", [0.5, 1, 1.75])
 def test_predictions_equal_the_bordered_system(exponent):
     repeated, w = np.vstack([X[:35], X[:5]]), FIXED["input_weights"]
     D, d = (cdist(A * w, repeated * w) ** exponent for A in (repeated, QUERIES))

@@ -7,7 +7,7 @@ from scipy.spatial.distance import cdist
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 from sklearn.kernel_ridge import KernelRidge
-from sklearn.preprocessing import minmax_scale
+from sklearn.preprocessing import MinMaxScaler, minmax_scale
 from threadpoolctl import threadpool_limits
 
 from experiments.benchmark import baselines
@@ -43,7 +43,9 @@ def full(bench: Bench) -> None:
     if np.isnan(X).any() or np.isnan(Y).any():
         raise ValueError("The benchmark's baselines cannot take a data set with gaps.")
     order = np.random.default_rng(0).permutation(len(X))
-    (X, queries), (Y, _) = (np.split(minmax_scale(a)[order], [2 * len(a) // 3]) for a in (X, Y))
+    train, test = np.split(order, [2 * len(X) // 3])
+    scaled = MinMaxScaler().fit(X[train]).transform  # as the model does, so that answers compare
+    X, queries, Y = scaled(X[train]), scaled(X[test]), minmax_scale(Y[train])
     (size, width), n_targets, model = X.shape, Y.shape[1], MLMRegressor(1.0)
     name = f"{data.name if data else 'synthetic'}, N={size:,}"
 
@@ -96,7 +98,7 @@ def estimators(bench: Bench) -> None:
                 )
                 target = 1 if (size, n) == (500, 1) else None
                 bench.add(
-                    f"{name}.predict, K={size:,}, {n:,} rows",
+                    f"{name}.predict, K={size:,}, n={n:,}",
                     ours,
                     "KernelRidge",
                     theirs[n],

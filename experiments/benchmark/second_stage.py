@@ -54,7 +54,7 @@ def batches(bench: Bench) -> None:
             ours = bench.time(
                 partial(multilaterate, references, distances[:n], solver, trace=trace)
             )
-            work = f"{solver}{', traced' * trace}, K=100 L=4, {n:,} points"
+            work = f"{solver}{', traced' * trace}, K=100 L=4, n={n:,}"
             target = 3 if n == 1 and not trace else None
             bench.add(work, ours, "SciPy LM", n * theirs, bench.floor(doubles=100 * n), target)
 

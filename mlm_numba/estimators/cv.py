@@ -37,7 +37,7 @@ class MLMRegressorCV(MLMRegressor):
     ----------
     smoothing : "auto", or γ > 0 in the units of the scaled, weighted input distances.
     input_weights : "auto", None for equal weights, or a positive weight per input.
-    exponent : the power in (0, 2) to which input distances are raised. "auto" is 1 or 1.5.
+    exponent : the power in (0, 2) to which input distances are raised. "auto" is 1 or 1.75.
 
     The others are those of `MLMRegressor`.
 

@@ -110,3 +110,16 @@ def _from_products(
                     for m in range(width):
                         square += (A[i, m] - B[j, m]) ** 2
                     out[i, j] = np.sqrt(square) if root else square
+
+
+@vector_kernel
+def raise_to(distances: Floats, exponent: float) -> None:
+    """In place. The exponent that tuning picks goes by roots, which vectorise as a power cannot."""
+    flat = distances.reshape(-1)
+    if exponent == 1.75:
+        for i in range(len(flat)):
+            root = np.sqrt(flat[i])
+            flat[i] *= root * np.sqrt(root)
+    else:
+        for i in range(len(flat)):
+            flat[i] **= exponent

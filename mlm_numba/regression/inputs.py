@@ -9,6 +9,7 @@ import numpy as np
 
 from mlm_numba.arrays import Floats, Ints, read_only
 from mlm_numba.parts import Part
+from mlm_numba.regression.distances import raise_to
 from mlm_numba.regression.scaling import BLOCK_CELLS, Ranges, Scaling, column_ranges
 from mlm_numba.runtime.stages import stage
 from mlm_numba.runtime.threads import blocks
@@ -98,10 +99,9 @@ class InputSpace:
         """A new (len(A), len(B)) array, which the caller may overwrite."""
         with stage("distances"):
             out = self.metric.pairwise(A, B) if self.distance.builtin else self._checked(A, B)
-            if self.exponent == 1:
-                return out
-            # A root and a product are five times quicker than a power.
-            return np.multiply(out, out ** (self.exponent - 1), out=out)
+            if self.exponent != 1:
+                raise_to(out, self.exponent)
+            return out
 
     def _checked(self, A: Floats, B: Floats) -> Floats:
         if not A.shape[1]:

@@ -17,9 +17,10 @@ from mlm_numba.runtime.threads import blas_threads, blocks, map_blocks
 
 TUNING_ROWS = 2_000  # an eigendecomposition of this size takes about a second
 SMOOTHINGS = np.logspace(-4, 2, 25)
-EXPONENTS = (1.0, 1.5)  # of the distance: 1 suits rough targets, 1.5 smooth ones
+EXPONENTS = (1.0, 1.75)  # of the distance: 1 suits rough targets, 1.75 smooth ones
 ROUGH_ROWS = 400  # enough for a first smoothing, and to average gradients over
 BLURRED = 1.25  # a target's squared error over what less smoothing would give it
+DAMPING = 0.75  # weights and gradients feed each other, and undamped they overshoot
 N_FOLDS = 5
 MAX_ROUNDS = 4
 LEAST_WEIGHT = 1e-3  # so that rows which differ only in an ignored input stay apart
@@ -92,7 +93,7 @@ class _Model:
         return np.sqrt(np.maximum((x * (form @ x)).sum(axis=0), 0)) * self.weights
 
     def reweighted(self) -> "_Model":
-        slopes = self.sensitivities()
+        slopes = self.sensitivities() ** DAMPING
         if not slopes.any():
             return self
         weights = np.maximum(slopes / np.sqrt((slopes**2).mean()), LEAST_WEIGHT)
