@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import plain
 import pytest
+from conftest import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
@@ -24,6 +25,7 @@ from mlm_numba import (
     MLMRegressorCV,
     sweep_references,
 )
+from mlm_numba.estimators.base import FORMAT
 
 X, Y, QUERIES = plain.regression()
 JOINT = ["exact", "newton", "damped_newton", "lm", "lls", "nearest"]
@@ -196,3 +198,16 @@ def test_a_huge_class_weight_does_not_swallow_the_other_class():
     labels = pd.Series([2**60] * 3 + [2**60 + 1] * 3, dtype="Int64")
     model = MLMClassifier(class_weight={2**60 + 1: 1e5}).fit(np.c_[range(6)], labels)
     assert list(model.predict(np.c_[range(6)])) == list(labels)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("number", range(1, FORMAT + 1))
+def test_models_stored_in_every_format_still_predict(number):
+    stored = pickle.loads((ROOT / "tests" / "stored" / f"format-{number}.pickle").read_bytes())
+    for model, expected in stored["models"]:
+        assert_allclose(model.predict(stored["queries"]), expected, atol=1e-7)
+
+
+def test_a_later_format_is_refused():
+    with pytest.raises(ValueError, match="later version"):
+        MLMRegressor().__setstate__(MLMRegressor().__getstate__() | {"_format": FORMAT + 1})

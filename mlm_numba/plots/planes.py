@@ -57,9 +57,12 @@ def _view(trace: Trace, point: int, paths: list[Floats], ax: Axes) -> _View:
         ends, offsets = np.array([path[-1] for path in paths]) - best, np.vstack(paths) - best
         farthest = ends[np.linalg.norm(ends, axis=1).argmax()]
         first = farthest if np.linalg.norm(farthest) > 1e-2 else offsets[0]
-        starts = np.array([path[0] for path in paths]) - best
-        others = starts - np.outer(starts @ first, first) / (first @ first or 1)
-        second = np.linalg.svd(others)[2][0] if abs(others).max() > 1e-9 else np.eye(size)[0]
+        # The starts count most; the paths between decide only if the starts are in line.
+        others = np.vstack(
+            [np.array([path[0] for path in paths]) - best, 1e-6 * offsets.clip(-3, 3)]
+        )
+        others -= np.outer(others @ first, first) / (first @ first or 1)
+        second = np.linalg.svd(others, full_matrices=False)[2][0]
         directions, origin = np.linalg.qr(np.c_[first, second])[0].T / frame.unit, best
         ax.set(xlabel="first direction of the plane (scaled units)", ylabel="second direction")
     view = _View(origin, directions, best, frame.u, best, best)
