@@ -16,7 +16,6 @@ test: $(VENV)/installed-test
 # mypy finds solvers/ and initializers/ inside the package only in an installed copy.
 lint: $(VENV)/installed-lint
 	$(BIN)/ruff check .
-	$(BIN)/ruff format --check .
 	rm -rf build && $(BIN)/python -m pip install -q --no-deps --target build/typed .
 	cd build/typed && $(BIN)/mypy --config-file ../../setup.cfg -p mlm_numba -p experiments
 

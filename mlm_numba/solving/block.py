@@ -10,7 +10,7 @@ from mlm_numba.reduced import Frame, Minimum, Problem, is_ambiguous, reduce, red
 from mlm_numba.runtime.jit import inner_kernel, kernel
 from mlm_numba.runtime.stages import stage
 from mlm_numba.solving import status
-from mlm_numba.solving.driver import iterate, judge_answers
+from mlm_numba.solving.driver import iterate
 from mlm_numba.solving.method import Method, is_step
 from mlm_numba.solving.results import Result
 
@@ -40,7 +40,9 @@ def solve_block(
                 y = _checked(solver, answers, problem, several=False)
                 z = frame.to_reduced(y)
                 n_iter[:] = 0
-                codes[:] = judge_answers(frame.eigenvalues, problem.c, problem.b, z, method.tol)
+                codes[:] = status.judge_answers(
+                    frame.eigenvalues, problem.c, problem.b, z, method.tol
+                )
     with stage("result"):
         _finish(
             frame.centre, frame.unit, frame.axes, frame.eigenvalues, frame.cost_unit,

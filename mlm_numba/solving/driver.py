@@ -12,11 +12,11 @@ from numba.typed import List
 
 from mlm_numba.arrays import Bools, Floats, Ints
 from mlm_numba.parts import Part
-from mlm_numba.reduced import ROUNDING, Problem
+from mlm_numba.reduced import Problem
 from mlm_numba.runtime import memory
 from mlm_numba.runtime.jit import JIT_ENABLED, inner_kernel, kernel
 from mlm_numba.solving import status
-from mlm_numba.steps import Point, dot, shifted_step
+from mlm_numba.steps import Point, dot
 
 LOG_FIELDS = ("query", "iteration", "grad_norm", "step_norm", "damping", "accepted")  # then z
 N_FIELDS = len(LOG_FIELDS)
@@ -43,7 +43,7 @@ def iterate(
 
     `traced` marks the queries to log, or is empty. Returns a row of LOG_FIELDS per iterate.
     """
-    step = compiled_step(solver)
+    step, _owner = compiled_step(solver)
     n_traced = np.count_nonzero(traced) if len(traced) else 0
     log = np.empty((8 * n_traced, N_FIELDS + z.shape[1])) if n_traced else _NO_LOG
     progress = 0, 0
@@ -58,19 +58,20 @@ def iterate(
 
 
 @lru_cache(maxsize=64)
-def compiled_step(solver: Part) -> Any:
+def compiled_step(solver: Part) -> tuple[Any, Any]:
     """The step as a function pointer, so that a new one does not recompile the driver.
 
-    It travels in a typed list, which Numba unpacks in 1 µs; a bare function takes 50.
+    It travels in a typed list, which Numba unpacks in 1 µs; a bare function takes 50. The
+    function comes second, because the pointer does not keep it alive.
     """
     try:
         step = solver.function if solver.builtin and not solver.defaults else _compile_own(solver)
         if not JIT_ENABLED:
-            return [step]
+            return [step], step
         step.compile(_STEP)
     except (NumbaError, TypeError) as error:
         raise solver.not_compiled(error) from error
-    return _as_list.compile((_STEP_POINTER,))(step)
+    return _as_list.compile((_STEP_POINTER,))(step), step
 
 
 def _compile_own(solver: Part) -> Any:
@@ -138,7 +139,7 @@ def _loop(
                 code = status.NON_FINITE
                 break
             if step_norm <= tol * scale:
-                code = judge(point, scale, tol, s)
+                code = status.judge(point, scale, tol, s)
                 break
             if iteration == max_iter:
                 code = status.MAX_ITER
@@ -146,7 +147,7 @@ def _loop(
             damping, accepted = step(point, s)
             step_norm = np.sqrt(dot(s, s))
             if not np.isfinite(step_norm):
-                at_minimum = judge(point, scale, tol, s) == status.CONVERGED
+                at_minimum = status.judge(point, scale, tol, s) == status.CONVERGED
                 code = status.CONVERGED if at_minimum else status.SINGULAR
                 break
             if accepted:
@@ -159,44 +160,3 @@ def _loop(
             answers[q, i] = z[i]
         n_iter[q], codes[q], n_logged = iteration, code, row
     return len(answers), n_logged
-
-
-@inner_kernel
-def judge(point: Point, scale: float, tol: float, s: Floats) -> int:
-    """A short step proves nothing, so ask what Newton's method would do from here.
-
-    The slack is the error in the curvature from not standing exactly on the stationary point.
-    Without it a continuum of minima, whose Hessian is singular, could pass for a saddle.
-    """
-    if scale == 0:  # on top of references that all coincide
-        return status.CONVERGED if point.mu >= 0 else status.SADDLE
-    z, g, mu, reach = point.z, point.gradient, point.mu, min(max(tol, ROUNDING), 1e-2)
-    norm = dot(z, z)
-    if norm > 100:
-        # Far out, J is a ring-shaped valley whose steep walls hide the slope along its floor.
-        drop = dot(g, z) / norm
-        if drop * drop > 4 * reach * norm * norm:
-            return status.NOT_STATIONARY
-        mu -= drop
-        for i in range(len(g)):
-            g[i] -= drop * z[i]
-    slack = 4 * np.sqrt(dot(g, g)) / scale + 1e-14 * (scale * scale + abs(mu))
-    curves_up = shifted_step(point, mu + slack, s)
-    if not dot(s, s) <= reach * scale * scale:
-        return status.NOT_STATIONARY
-    return status.CONVERGED if curves_up else status.SADDLE
-
-
-@kernel
-def judge_answers(eigenvalues: Floats, c: Floats, b: Floats, z: Floats, tol: float) -> np.ndarray:
-    """The status of answers that were found without the driver."""
-    codes = np.empty(len(z), np.int8)
-    g, s = np.empty(z.shape[1]), np.zeros(z.shape[1])
-    radius = 1.0 if eigenvalues[-1] > 0 else 0.0
-    for q in range(len(z)):
-        norm = dot(z[q], z[q])
-        for i in range(len(g)):
-            g[i] = (norm + c[q] + 2 * eigenvalues[i]) * z[q, i] - b[q, i]
-        point = Point(z[q], g, norm + c[q], eigenvalues, 0, s)
-        codes[q] = judge(point, np.sqrt(norm) + radius, tol, s)
-    return codes
