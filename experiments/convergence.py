@@ -80,7 +80,8 @@ def _draw_sweep(rows: pd.DataFrame, ax: Axes, column: str) -> None:
         if rows["share"].nunique() > 1:
             plot_by_share(pairing, ax, column, linewidth=1.2, **styles[key])
         else:  # one K makes no curve: a column of dots for each solver
-            ax.plot([as_text(key[0])], [pairing[column].mean()], **styles[key] | {"markersize": 7})
+            styles[key]["markersize"] = 7
+            ax.plot([as_text(key[0])], [pairing[column].mean()], **styles[key])
             ax.tick_params("x", labelrotation=20)
     ax.set_ylabel(MEASURES[column])
     if column == "us_per_point" and rows[column].max() > 10 * rows[column].min():

@@ -120,7 +120,7 @@ class BaseMLM(BaseEstimator):
 
 
 def masked_as_nan(values: Any) -> Any:
-    return values.astype(np.float64).filled(np.nan) if np.ma.isMaskedArray(values) else values
+    return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
 
 
 def real_numbers(checked: np.ndarray, name: str) -> np.ndarray:
