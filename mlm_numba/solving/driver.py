@@ -81,7 +81,7 @@ def _compile_own(solver: Part) -> Any:
     if JIT_ENABLED:
         step.compile((_POINT, _VECTOR, *map(numba.typeof, values)))
         returned = step.nopython_signatures[0].return_type
-        kinds = getattr(returned, "types", ())  # a tuple's
+        kinds = list(getattr(returned, "types", []))  # a tuple's
         # Numba would cast a swapped pair without a word.
         if len(kinds) != 2 or kinds[0] == types.boolean or isinstance(kinds[1], types.Float):
             raise solver.broken(f"returns {returned}, not a number and then True or False")
