@@ -16,7 +16,6 @@ from mlm_numba.datasets import Dataset
 from mlm_numba.plots import plot_convergence
 from mlm_numba.plots.style import as_text, legend_lines, looks
 from mlm_numba.registry import SOLVERS
-from mlm_numba.solving.method import is_step
 from mlm_numba.workbench.comparison import ranked, scores, time_per_point
 
 CURVES = 40  # points traced, on the first split with the most references
@@ -42,7 +41,7 @@ def measure(protocol: Protocol, data: Dataset, cell: Cell, n_jobs: int) -> Table
                 row |= scores(result, exact) | split.errors(result.y)
                 if cell["timed"]:
                     row["us_per_point"] = time_per_point(solve, delta)
-                if cell["split"] == place == 0 and is_step(SOLVERS.resolve(solver)):
+                if cell["split"] == place == 0 and SOLVERS.resolve(solver).is_step:
                     trace = solve(delta, trace=range(min(CURVES, len(delta)))).trace
                     assert trace is not None
                     steps = trace.to_frame()[["point", "iteration", "cost", "gap", "grad_norm"]]

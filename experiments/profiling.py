@@ -66,7 +66,7 @@ def line_profiles(model: MLMRegressor, split: Split, args: argparse.Namespace) -
     yield line_report(plain, lambda: model.fit(split.X, split.Y).solve(split.X_test))
 
     queries = split.X_test[:INTERPRETED_POINTS]
-    if method.per_target:  # its kernel is the same for every target
+    if method.solver.per_target:  # its kernel is the same for every target
         model.fit(split.X, split.Y[:, np.nanstd(split.Y, axis=0).argmax()])
     yield INTERPRETED.format(len(queries))
     yield interpreted_report(

@@ -8,7 +8,7 @@ only one of each pair is visited.
 
 import numpy as np
 
-from mlm_numba.arrays import Floats, Ints
+from mlm_numba.arrays import Floats, InputError, Ints
 from mlm_numba.initializers.delta_pm2 import reach
 from mlm_numba.reduced import Problem
 from mlm_numba.registry import register_initializer
@@ -19,12 +19,12 @@ MAX_TARGETS = 24  # the table takes 64 MiB here, and a query some milliseconds
 QUICK_TARGETS = 20  # comparisons leave it out beyond this, unless asked
 
 
-@register_initializer("delta_pm")
-def delta_pm(references: Floats, distances: Floats, _rng: object, problem: Problem) -> Floats:
+@register_initializer("delta_pm", uses_rng=False)
+def delta_pm(references: Floats, distances: Floats, rng: object, problem: Problem) -> Floats:
     """delta± over all 2^L sign combinations, for up to 24 targets."""
     frame, n_targets = problem.frame, references.shape[1]
     if n_targets > MAX_TARGETS:
-        raise ValueError(
+        raise InputError(
             f"delta_pm tries 2^L starts and takes at most {MAX_TARGETS} targets, not {n_targets}. "
             "Use delta_pm2, which tries two."
         )

@@ -6,8 +6,8 @@ from mlm_numba.registry import register_initializer
 from mlm_numba.runtime.jit import kernel, vector_kernel
 
 
-@register_initializer("delta_pm2")
-def delta_pm2(references: Floats, distances: Floats, _rng: object, problem: Problem) -> Floats:
+@register_initializer("delta_pm2", uses_rng=False)
+def delta_pm2(references: Floats, distances: Floats, rng: object, problem: Problem) -> Floats:
     """delta± with all signs plus or all minus, as in the experiments of its authors."""
     return _both_ways(problem.frame.centre, reach(distances, references.shape[1]))
 

@@ -5,8 +5,8 @@ from mlm_numba.reduced import FLAT, Problem
 from mlm_numba.registry import register_initializer
 
 
-@register_initializer("lls")
-def lls(references: Floats, distances: Floats, _rng: object, problem: Problem) -> Floats:
+@register_initializer("lls", uses_rng=False)
+def lls(references: Floats, distances: Floats, rng: object, problem: Problem) -> Floats:
     """The linear least-squares solution, which is exact for consistent distances."""
     return linear_solution(problem)
 

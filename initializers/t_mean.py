@@ -1,112 +1,31 @@
 import numpy as np
-from numpy.typing import NDArray
 
 from mlm_numba.arrays import Floats, check_count
+from mlm_numba.nearest import Indices, k_nearest
 from mlm_numba.registry import register_initializer
-from mlm_numba.runtime.jit import inner_kernel, kernel
-
-Index = np.uintp  # unsigned, so that Numba emits no test for a negative index
-Indices = NDArray[Index]
+from mlm_numba.runtime.jit import kernel
 
 
-@register_initializer("t_mean")
-def t_mean(references: Floats, distances: Floats, _rng: object, k: int = 5) -> Floats:
+@register_initializer("t_mean", uses_rng=False)
+def t_mean(references: Floats, distances: Floats, rng: object, k: int = 5) -> Floats:
     """The mean of the k references with the smallest predicted distance.
 
     Hämäläinen and Kärkkäinen (2022), equation (8), where k is K_t. Distances are ranked by
     signed value, ties go to the lower index, and k is capped at K.
     """
     k = min(check_count(k, "t_mean's k"), len(references))
-    return _mean_of_nearest(references, distances, k)
+    return _means(references, k_nearest(distances, k))
 
 
 @kernel
-def _mean_of_nearest(references: Floats, distances: Floats, k: int) -> Floats:
-    """A mispredicted branch costs as much as half a Newton step, so hardly any looks at a distance.
-
-    The distances are dealt into lanes, like cards. None of the k smallest can exceed the k-th
-    least of the lanes' minima, which leaves a shortlist of k or a few more.
-    """
-    size, n_targets = references.shape
-    starts = np.zeros((len(distances), n_targets))
-    width = max(2 * k, 16 if size < 400 else 32 if size < 4000 else 48)
-    minima = np.full((min(width, size) + 3) // 4 * 4, np.inf)
-    lanes, found = np.zeros(len(minima) + 1, Index), np.zeros(size + 1, Index)
-    for q in range(len(distances)):
-        _lane_minima(distances[q], minima)
-        count = _shortlist(distances[q], minima, _kth_least(minima, k, lanes), lanes, found)
-        for extra in range(k, count):
-            _replace_farthest(distances[q], found, k, found[extra])
-        for j in range(n_targets):
+def _means(references: Floats, nearest: Indices) -> Floats:
+    """references[nearest].mean(axis=1), without the array in between."""
+    n, k = nearest.shape
+    starts = np.empty((n, references.shape[1]))
+    for q in range(n):
+        for j in range(references.shape[1]):
             total = 0.0
             for place in range(k):
-                total += references[found[place], j]
+                total += references[nearest[q, place], j]
             starts[q, j] = total / k
     return starts
-
-
-@inner_kernel
-def _lane_minima(distances: Floats, minima: Floats) -> None:
-    width, size = Index(len(minima)), Index(len(distances))
-    for lane in range(min(width, size)):
-        minima[lane] = distances[lane]
-    left = width
-    while left + Index(4) * width <= size:  # four rounds for each store
-        for lane in range(width):
-            least = minima[lane]
-            for deal in range(Index(4)):
-                least = min(least, distances[left + Index(deal) * width + lane])
-            minima[lane] = least
-        left += Index(4) * width
-    while left < size:
-        for lane in range(min(width, size - left)):
-            minima[lane] = min(minima[lane], distances[left + lane])
-        left += width
-
-
-@inner_kernel
-def _kth_least(values: Floats, k: int, ranks: Indices) -> float:
-    """By counting, four values at a time, which vectorises."""
-    for i in range(len(values)):
-        ranks[i] = 0
-    for four in range(len(values) // 4):
-        a, b, c, d = (
-            values[4 * four],
-            values[4 * four + 1],
-            values[4 * four + 2],
-            values[4 * four + 3],
-        )
-        for i in range(len(values)):
-            value = values[i]
-            ranks[i] += Index(a < value) + Index(b < value) + Index(c < value) + Index(d < value)
-    kth = -np.inf
-    for i in range(len(values)):
-        kth = max(kth, values[i] if ranks[i] < Index(k) else -np.inf)
-    return kth
-
-
-@inner_kernel
-def _shortlist(
-    distances: Floats, minima: Floats, bound: float, lanes: Indices, found: Indices
-) -> int:
-    """List the distances up to `bound`, looking only in the lanes that hold one."""
-    n_lanes = count = Index(0)
-    for lane in range(len(minima)):
-        lanes[n_lanes] = lane
-        n_lanes += Index(minima[lane] <= bound)
-    for lane in range(n_lanes):
-        index = lanes[lane]
-        while index < Index(len(distances)):
-            found[count] = index
-            count += Index(distances[index] <= bound)
-            index += Index(len(minima))
-    return np.intp(count)  # type: ignore[return-value]
-
-
-@inner_kernel
-def _replace_farthest(distances: Floats, found: Indices, k: int, index: Index) -> None:
-    """Keep in found[:k] the nearest k of them and `index`."""
-    for place in range(k):
-        held, mine, theirs = found[place], distances[index], distances[found[place]]
-        nearer = (mine < theirs) | ((mine == theirs) & (index < held))
-        found[place], index = (index, held) if nearer else (held, index)

@@ -8,13 +8,14 @@ if not (_root / "mlm_numba" / "solvers").is_dir():
     __path__.append(str(_root))
 
 from mlm_numba import initializers, solvers
+from mlm_numba.arrays import InputError
+from mlm_numba.distances.esd import expected_squared_distances
 from mlm_numba.estimators.classifier import MLMClassifier
 from mlm_numba.estimators.cv import MLMRegressorCV
 from mlm_numba.estimators.extreme import EMLMRegressor
+from mlm_numba.estimators.imputer import EMImputer
 from mlm_numba.estimators.regressor import MLMRegressor
 from mlm_numba.estimators.sweep import sweep_references
-from mlm_numba.missing.esd import expected_squared_distances
-from mlm_numba.missing.imputer import EMImputer
 from mlm_numba.registry import (
     load_plugin,
     register_distance,
@@ -28,9 +29,11 @@ from mlm_numba.solving.results import Result
 from mlm_numba.workbench.checks import check_part
 from mlm_numba.workbench.comparison import compare
 
+__version__ = "0.2.0"
 __all__ = [
     "EMImputer",
     "EMLMRegressor",
+    "InputError",
     "MLMClassifier",
     "MLMRegressor",
     "MLMRegressorCV",

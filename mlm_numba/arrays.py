@@ -1,16 +1,20 @@
 """Array types, and the checks that every entry point shares."""
 
-import os
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.utils import check_random_state
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 Bools = NDArray[np.bool_]
 Seed = int | np.random.Generator | np.random.RandomState | None
+
+
+class InputError(ValueError):
+    """Data or an option that cannot be used. Raised in a part, it reaches the user as it is."""
 
 
 def as_matrix(values: ArrayLike, name: str, shape: str) -> NDArray[Any]:
@@ -20,11 +24,11 @@ def as_matrix(values: ArrayLike, name: str, shape: str) -> NDArray[Any]:
         if array.dtype.kind not in "fiubc":
             array = array.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be a table of numbers: {error}") from None
+        raise InputError(f"{name} must be a table of numbers: {error}") from None
     if array.dtype.kind == "c":
-        raise ValueError(f"{name} must be real, not complex.")
+        raise InputError(f"{name} must be real, not complex.")
     if array.ndim != 2:
-        raise ValueError(f"{name} must be 2-D with shape {shape}, got shape {array.shape}.")
+        raise InputError(f"{name} must be 2-D with shape {shape}, got shape {array.shape}.")
     return array
 
 
@@ -42,20 +46,20 @@ def read_only(values: ArrayLike) -> Floats:
 
 def check_count(value: Any, name: str, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int | Integral) or int(value) < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, got {value!r}.")
+        raise InputError(f"{name} must be an integer of at least {least}, got {value!r}.")
     return int(value)
 
 
 def check_non_negative(value: Any, name: str) -> float:
     if not isinstance(value, float | Real) or not 0 <= float(value) < np.inf:
-        raise ValueError(f"{name} must be a finite number of at least 0, got {value!r}.")
+        raise InputError(f"{name} must be a finite number of at least 0, got {value!r}.")
     return float(value)
 
 
 def draw_seed(random_state: Seed) -> int:
     """One integer, from which every block of work derives a generator of its own."""
-    if random_state is None:
-        return int.from_bytes(os.urandom(7))
-    if isinstance(random_state, np.random.Generator | np.random.RandomState):
+    if isinstance(random_state, np.random.Generator):
         return int.from_bytes(random_state.bytes(7))
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int.from_bytes(check_random_state(random_state).bytes(7))
     return check_count(random_state, "random_state", least=0)

@@ -1,23 +1,22 @@
 """A solver, initialiser, distance or selector, with its options and its contract."""
 
+import hashlib
 import inspect
-import linecache
-import re
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
-from pathlib import Path
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any
+from weakref import WeakValueDictionary
 
 import cloudpickle
 import numpy as np
 from numba.core.errors import NumbaError
 
-from mlm_numba.arrays import Floats
+from mlm_numba.arrays import Floats, InputError
 
 Spec = str | Callable[..., Any]
-SUPPLIED = ("problem", "start")  # arguments that a part gets by naming them; not options
+ASKED_FOR = ("problem", "start")  # arguments that a part gets by naming them; not options
 
 CONTRACTS = {
     "solver": (
@@ -39,18 +38,52 @@ CONTRACTS = {
 }
 
 
-class ContractError(ValueError):
+class ContractError(InputError):
     """A part broke its contract."""
 
 
 @dataclass(frozen=True, eq=False)
-class Part:
-    """A function or class with its options, and the name by which results know it."""
+class NamedCode:
+    """Code that is named, with its contract, in the errors that it causes."""
 
     kind: str
     name: str
+
+    def run(self, function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+        try:
+            return function(*arguments, **keywords)
+        except (InputError, MemoryError):  # no fault of the code
+            raise
+        except NumbaError as error:
+            raise self.broken(f"does not compile. Numba says: {str(error).strip()}\n") from error
+        except Exception as error:
+            raise self.broken(f"raised {type(error).__name__}: {error}") from error
+
+    def numbers(self, returned: Any) -> Floats:
+        """What it returned, as an array for kernels."""
+        if returned is None:
+            raise self.broken("returned None")
+        try:
+            array = np.asarray(returned, np.float64, order="C")
+        except (TypeError, ValueError):
+            raise self.broken(f"returned {type(returned).__name__}, not an array") from None
+        return array if array.flags.writeable else array.copy()
+
+    def broken(self, fault: str) -> ContractError:
+        sentence = fault if fault.endswith("\n") else f"{fault.rstrip('.')}. "
+        return ContractError(f"The {self.kind} {self.name!r} {sentence}{CONTRACTS[self.kind]}")
+
+
+@dataclass(frozen=True, eq=False)
+class Part(NamedCode):
+    """A function or class with its options, and what was declared when it was registered."""
+
     function: Any
     options: dict[str, Any] = field(default_factory=dict)
+    builtin: bool = False  # its name is protected, and no pickle needs to carry its code
+    per_target: bool = False
+    uses_rng: bool = True
+    checked: bool = True
 
     @cached_property
     def parameters(self) -> dict[str, inspect.Parameter]:
@@ -59,22 +92,31 @@ class Part:
         return dict(inspect.signature(self.source).parameters)
 
     @cached_property
+    def first_argument(self) -> str | None:
+        return next(iter(self.parameters), None)
+
+    @cached_property
     def defaults(self) -> dict[str, Any]:
         """The options that it accepts."""
         return {
             name: parameter.default
             for name, parameter in self.parameters.items()
-            if parameter.default is not parameter.empty and name not in SUPPLIED
+            if parameter.default is not parameter.empty and name not in ASKED_FOR
         }
+
+    @cached_property
+    def is_step(self) -> bool:
+        """Whether it is a solver's step, as opposed to a solver of whole blocks."""
+        return self.kind == "solver" and not self.per_target and self.first_argument != "references"
+
+    @property
+    def takes_start(self) -> bool:
+        return self.is_step or "start" in self.parameters
 
     @property
     def source(self) -> Any:
         """The Python function, also of a compiled one."""
         return getattr(self.function, "py_func", self.function)
-
-    @cached_property
-    def builtin(self) -> bool:
-        return (getattr(self.source, "__module__", None) or "").startswith("mlm_numba.")
 
     def with_options(self, options: dict[str, Any]) -> "Part":
         if unknown := options.keys() - self.defaults.keys():
@@ -87,58 +129,52 @@ class Part:
         listed = ", ".join(f"{key}={value!r}" for key, value in options.items())
         return replace(self, name=f"{self.name}({listed})", options=self.options | options)
 
-    def __call__(self, *arguments: Any, **supplied: Any) -> Any:
-        wanted = {key: value for key, value in supplied.items() if key in self.parameters}
-        if self.builtin:
-            return self.function(*arguments, **wanted, **self.options)
-        with self.blamed():
-            return self.function(*arguments, **wanted, **self.options)
-
-    @contextmanager
-    def blamed(self) -> Iterator[None]:
-        """Name a user's part in the errors that it causes."""
-        try:
-            yield
-        except NumbaError as error:
-            raise self.not_compiled(error) from error
-        except Exception as error:
-            if self.builtin:
-                raise
-            raise self.broken(f"raised {type(error).__name__}: {error}") from error
-
-    def numbers(self, returned: Any) -> Floats:
-        """What it returned, as an array for kernels."""
-        if returned is None:
-            raise self.broken("returned None")
-        try:
-            return np.require(returned, np.float64, ["C", "W"])
-        except (TypeError, ValueError):
-            raise self.broken(f"returned {type(returned).__name__}, not an array") from None
+    def __call__(self, *arguments: Any, **on_offer: Any) -> Any:
+        wanted = {key: value for key, value in on_offer.items() if key in self.parameters}
+        return self.run(self.function, *arguments, **wanted, **self.options)
 
     def broken(self, fault: str) -> ContractError:
-        return ContractError(f"The {self.kind} {self.name!r} {fault}. {CONTRACTS[self.kind]}")
+        if self.is_step and self.first_argument != "point":
+            fault = (
+                f"was taken for a step, because its first argument is called "
+                f"{self.first_argument!r} and not 'references'. As a step, it {fault}"
+            )
+        return super().broken(fault)
 
-    def not_compiled(self, error: Exception) -> ContractError:
-        """Of Numba's pages of message: the first cause, and the user's own line."""
-        text = re.sub(r"Point\(array.*?, int\d+, array\(float64, 1d, C\)\)", "Point", str(error))
-        lines = [line.strip() for line in text.splitlines() if line.strip()]
-        first = next((i for i, line in enumerate(lines) if not line.startswith("Failed in")), 0)
-        cause = " ".join(lines[first : first + 1 + lines[first].endswith(":")])
-        file = getattr(getattr(self.source, "__code__", None), "co_filename", "")
-        own = re.findall(rf'File "[^"]*{re.escape(Path(file).name)}", line (\d+)', text)
-        if own:
-            cause += f" (line {own[0]}: {linecache.getline(file, int(own[0])).strip()})"
-        return self.broken(f"does not compile: {cause}")
-
-    @property
-    def pickled(self) -> bytes:
-        # By value where need be: a notebook cell is not importable in another process.
-        return cloudpickle.dumps((self.kind, self.name, self.function, self.options))
+    def packed(self) -> dict[str, Any]:
+        """Plain data, for a file or another process."""
+        plain = {each.name: getattr(self, each.name) for each in fields(self)}
+        code = Pickled((plain.pop("function"), plain.pop("options")))
+        digest = hashlib.sha256(code.data + repr(plain).encode()).hexdigest()
+        return plain | {"code": code, "digest": digest}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return unpickle_part, (self.pickled,)
+        return unpack_part, (self.packed(),)
 
 
-@lru_cache(maxsize=64)  # so that a worker compiles a part once, however often it is sent
-def unpickle_part(pickled: bytes) -> Part:
-    return Part(*cloudpickle.loads(pickled))
+_unpacked: WeakValueDictionary[str, Part] = WeakValueDictionary()
+
+
+def unpack_part(packed: dict[str, Any]) -> Part:
+    """The same object for the same code, so that a worker compiles a step only once."""
+    plain = dict(packed)
+    digest, (function, options) = plain.pop("digest"), Pickled.content(plain.pop("code"))
+    return _unpacked.setdefault(digest, Part(function=function, options=options, **plain))
+
+
+class Pickled:
+    """A user's code, by value where need be: a notebook cell cannot be imported.
+
+    pickle opens it on loading, so that a file does not name this class. skops does name it, and so
+    asks its user to trust the code in it.
+    """
+
+    def __init__(self, content: Any) -> None:
+        self.data = cloudpickle.dumps(content)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (self.data,)
+
+    @staticmethod
+    def content(loaded: Any) -> Any:
+        return pickle.loads(loaded.data) if isinstance(loaded, Pickled) else loaded

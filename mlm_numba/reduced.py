@@ -45,6 +45,10 @@ class Frame(NamedTuple):
         return len(self.references) * square * square
 
 
+# What any single target's references reduce to. One stands for all, so that its cost unit is 1.
+SINGLE_TARGET = Frame(np.eye(1), np.zeros(1), 1.0, np.eye(1), np.ones(1), np.eye(1), np.ones(1))
+
+
 class Problem(NamedTuple):
     """A block of queries, reduced."""
 
@@ -178,6 +182,20 @@ def reduced_cost(z: Floats, eigenvalues: Floats, c: float, b: Floats) -> float:
         mu += z[i] * z[i]
         rest += (eigenvalues[i] * z[i] - b[i]) * z[i]
     return mu * mu + 4 * rest
+
+
+@inner_kernel
+def reduced_gradient(
+    z: Floats, norm: float, eigenvalues: Floats, c: float, b: Floats, g: Floats, s: Floats
+) -> tuple[float, float]:
+    """Write g, given ‖z‖², and clear s. Returns μ, and the length that tolerances are shares of.
+
+    A loop of its own for s would become a call to memset, which slows Newton's step by a fifth.
+    """
+    mu = norm + c
+    for i in range(len(z)):
+        g[i], s[i] = (mu + 2 * eigenvalues[i]) * z[i] - b[i], 0.0
+    return mu, np.sqrt(norm) + (1.0 if eigenvalues[-1] > 0 else 0.0)
 
 
 @inner_kernel

@@ -7,80 +7,70 @@ itself, or a `functools.partial` of it.
 import ast
 import difflib
 import pickle
+import re
 import runpy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from mlm_numba.parts import CONTRACTS, Part, unpickle_part
+from mlm_numba.parts import CONTRACTS, Part
 
 Target = TypeVar("Target")
+Decorator = Callable[[Target], Target]
 
 
 class Registry:
     """The named parts of one kind."""
 
-    def __init__(self, kind: str) -> None:
-        self.kind = kind
+    def __init__(self, kind: str, builtins: str) -> None:
+        self.kind, self.builtins = kind, builtins.split()
         self.parts: dict[str, Part] = {}
-        self.borrowed: set[str] = set()  # names that arrived with a pickle
 
     def __iter__(self) -> Iterator[Part]:
         return iter(self.parts.values())
 
-    def register(self, name: str) -> Callable[[Target], Target]:
-        """A decorator that registers a part as `name`, in place of your earlier one."""
+    def register(self, name: str, **declared: Any) -> Decorator:
         if not isinstance(name, str) or not name or set(name) & set("(),+"):
             raise ValueError(
                 f'Give a name without brackets, commas or +, as in @register_{self.kind}("mine").'
             )
 
         def decorate(function: Target) -> Target:
-            part = replace(self._wrap(function), name=name)
-            taken = name == "auto" or (name in self.parts and self.parts[name].builtin)
-            if taken and not part.builtin:
+            builtin = name in self.builtins
+            part = replace(self._wrap(function), name=name, builtin=builtin, **declared)
+            # A built-in's own module may register it again, as when a notebook reloads it.
+            home = getattr(self.parts.get(name, part).source, "__module__", None)
+            if name == "auto" or (builtin and home != getattr(part.source, "__module__", None)):
                 raise ValueError(f"{name!r} is a built-in {self.kind}: choose another name.")
-            self.parts[name] = part
-            self.borrowed.discard(name)
-            self.forget_lookups()
+            self.add(part)
             return function
 
         return decorate
 
-    def borrow(self, name: str, part: Part) -> None:
-        """Take in a part from another process, unless this one has registered its own."""
-        if name not in self.parts or (name in self.borrowed and self.parts[name] is not part):
-            self.parts[name] = part
-            self.borrowed.add(name)
-            self.forget_lookups()
-
-    def forget_lookups(self) -> None:
-        self._from_text.cache_clear()
+    def add(self, part: Part) -> None:
+        self.parts[part.name] = part
         self._from_object.cache_clear()
 
     def resolve(self, spec: Any) -> Part:
         if isinstance(spec, Part):
             return spec
         if isinstance(spec, str):
-            return self._from_text(spec)
+            return self.parts.get(spec) or with_written_options(self._named(name_in(spec)), spec)
         return self._from_object(spec) if spec.__hash__ else self._wrap(spec)
 
-    @lru_cache(maxsize=256)  # noqa: B019 (the four registries live as long as the process)
-    def _from_text(self, text: str) -> Part:
-        name, bracket, arguments = text.partition("(")
-        name = name.strip()
+    def _named(self, name: str) -> Part:
         if name not in self.parts:
             near = difflib.get_close_matches(name.lower(), self.parts, cutoff=0.5)
             hint = f" Did you mean {' or '.join(map(repr, near))}?" if near else ""
             raise ValueError(
                 f"Unknown {self.kind} {name!r}.{hint} Registered: {', '.join(self.parts)}."
             )
-        return self.parts[name].with_options(_parse_options(text, arguments) if bracket else {})
+        return self.parts[name]
 
-    @lru_cache(maxsize=64)  # noqa: B019
+    @lru_cache(maxsize=64)  # noqa: B019 (the registries live as long as the process)
     def _from_object(self, spec: Any) -> Part:
         return self._wrap(spec)
 
@@ -93,6 +83,23 @@ class Registry:
         return next((part for part in self if part.function is spec and not part.options), new)
 
 
+def name_in(text: str) -> str:
+    return text.partition("(")[0].strip()
+
+
+def listed(spec: Any) -> list[Any]:
+    """The parts in a list, or in "t_mean+lls", which is how a command line gives one."""
+    if isinstance(spec, str) and "+" in spec:
+        return re.split(r"\+(?![^(]*\))", spec)
+    return list(spec) if isinstance(spec, list | tuple) else [spec]
+
+
+@lru_cache(maxsize=256)  # the same text gives the same object, and so the same compiled step
+def with_written_options(part: Part, text: str) -> Part:
+    _, bracket, arguments = text.partition("(")
+    return part.with_options(_parse_options(text, arguments)) if bracket else part
+
+
 def _parse_options(text: str, arguments: str) -> dict[str, Any]:
     with suppress(SyntaxError, ValueError):
         call = ast.parse(f"f({arguments}", mode="eval").body
@@ -101,11 +108,40 @@ def _parse_options(text: str, arguments: str) -> dict[str, Any]:
     raise ValueError(f"Cannot read the options in {text!r}: write them as in 't_mean(k=10)'.")
 
 
-SOLVERS, INITIALIZERS, DISTANCES, SELECTORS = REGISTRIES = tuple(map(Registry, CONTRACTS))
-register_solver = SOLVERS.register
-register_initializer = INITIALIZERS.register
-register_distance = DISTANCES.register
-register_selector = SELECTORS.register
+SOLVERS = Registry("solver", "cubic damped_newton exact lls lm nearest newton")
+INITIALIZERS = Registry("initializer", "delta_pm delta_pm2 lls random t_mean")
+DISTANCES = Registry("distance", "esd euclidean")
+SELECTORS = Registry("selector", "kmeans maximin random")
+REGISTRIES = {each.kind: each for each in (SOLVERS, INITIALIZERS, DISTANCES, SELECTORS)}
+
+
+def register_solver(name: str, *, per_target: bool = False) -> Decorator:
+    """A decorator that registers a solver as `name`, in place of your earlier one.
+
+    With `per_target` it is f(problem) for one target, and estimators run it on each target apart.
+    """
+    return SOLVERS.register(name, per_target=per_target)
+
+
+def register_initializer(name: str, *, uses_rng: bool = True) -> Decorator:
+    """A decorator that registers an initialiser as `name`, in place of your earlier one.
+
+    Seeding a generator takes as long as solving a point. Without `uses_rng`, `rng` may be None.
+    """
+    return INITIALIZERS.register(name, uses_rng=uses_rng)
+
+
+def register_distance(name: str, *, checked: bool = True) -> Decorator:
+    """A decorator that registers a distance as `name`, in place of your earlier one.
+
+    Without `checked`, its matrices are not searched for NaN, infinity and negative numbers.
+    """
+    return DISTANCES.register(name, checked=checked)
+
+
+def register_selector(name: str) -> Decorator:
+    """A decorator that registers a selector as `name`, in place of your earlier one."""
+    return SELECTORS.register(name)
 
 
 def registered(kind: str) -> list[str]:
@@ -114,9 +150,9 @@ def registered(kind: str) -> list[str]:
 
 
 def registry_of(kind: str) -> Registry:
-    if kind not in CONTRACTS:
-        raise ValueError(f"kind must be one of {', '.join(CONTRACTS)}, got {kind!r}.")
-    return REGISTRIES[list(CONTRACTS).index(kind)]
+    if kind not in REGISTRIES:
+        raise ValueError(f"kind must be one of {', '.join(REGISTRIES)}, got {kind!r}.")
+    return REGISTRIES[kind]
 
 
 def load_plugin(path: str | Path) -> None:
@@ -126,20 +162,14 @@ def load_plugin(path: str | Path) -> None:
     runpy.run_path(str(path), run_name="mlm_plugin")
 
 
-def export_user_parts(named_in: str | None = None) -> list[tuple[str, str, bytes]]:
-    """The user's registered parts, or those that a text names, packed for another process."""
+def users_parts() -> list[Part]:
+    return [part for registry in REGISTRIES.values() for part in registry if not part.builtin]
+
+
+def pack_parts(parts: Iterable[Part]) -> list[dict[str, Any]]:
+    """Those that can travel. One that cannot must not stop work that never uses it."""
     packed = []
-    for registry in REGISTRIES:
-        for name, part in registry.parts.items():
-            # One that cannot travel must not stop estimators that never use it.
-            with suppress(TypeError, pickle.PicklingError):
-                if not part.builtin and (named_in is None or name in named_in):
-                    packed.append((registry.kind, name, part.pickled))
+    for part in parts:
+        with suppress(TypeError, pickle.PicklingError):
+            packed.append(part.packed())
     return packed
-
-
-def import_user_parts(packed: list[tuple[str, str, bytes]]) -> None:
-    for registry in REGISTRIES:
-        for kind, name, pickled in packed:
-            if kind == registry.kind:
-                registry.borrow(name, unpickle_part(pickled))

@@ -24,12 +24,10 @@ def data_dir():
 @pytest.fixture(autouse=True)
 def own_registries():
     """Parts that a test registers end with it."""
-    before = [dict(registry.parts) for registry in REGISTRIES]
+    before = {registry: dict(registry.parts) for registry in REGISTRIES.values()}
     yield
-    for registry, parts in zip(REGISTRIES, before, strict=True):
+    for registry, parts in before.items():
         registry.parts = parts
-        registry.borrowed.clear()
-        registry.forget_lookups()
 
 
 @pytest.fixture

@@ -8,8 +8,7 @@ from scipy.spatial.distance import cdist
 from sklearn.datasets import make_friedman1
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
-from mlm_numba import MLMRegressor, MLMRegressorCV
-from mlm_numba.regression import tuning
+from mlm_numba import MLMRegressor, MLMRegressorCV, tuning
 
 X, Y, QUERIES = plain.regression(N=40)
 FIXED = {"smoothing": 0.05, "input_weights": [1, 2, 0.5, 1], "scale": None}
@@ -98,7 +97,7 @@ def test_noisier_targets_get_more_smoothing():
 
 
 def test_the_chosen_values_give_the_same_model_again(monkeypatch):
-    monkeypatch.setattr("mlm_numba.estimators.cv.TUNING_ROWS", 100)
+    monkeypatch.setattr("mlm_numba.tuning.TUNING_ROWS", 100)
     A, y = make_friedman1(200, random_state=0)
     A[::7, 0] = np.nan
     first = MLMRegressorCV().fit(A[:150], y[:150])
@@ -145,7 +144,7 @@ def test_no_target_suffers_for_another(neighbour):
 
 
 def test_a_rare_flag_survives_the_subsample(monkeypatch):
-    monkeypatch.setattr("mlm_numba.estimators.cv.TUNING_ROWS", 100)
+    monkeypatch.setattr("mlm_numba.tuning.TUNING_ROWS", 100)
     A = np.random.default_rng(0).random((1000, 4))
     A[:, 3] = np.arange(1000) < 3
     model = MLMRegressorCV().fit(A, np.sin(6 * A[:, 0]) + 5 * A[:, 3])

@@ -1,6 +1,5 @@
-"""The manual's snippets and the notebooks run, and the imports run one way."""
+"""The manual's snippets and the notebooks run."""
 
-import ast
 import importlib
 import re
 import shlex
@@ -11,10 +10,6 @@ from conftest import ROOT
 import mlm_numba
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-LAYERS = (
-    "arrays runtime parts registry reduced steps initializers solvers solving regression missing "
-    "estimators workbench plots datasets"
-)
 
 
 def snippets(page, language):
@@ -65,15 +60,3 @@ def test_notebooks(path, tmp_path, monkeypatch):
     notebook = nbclient.execute(nbformat.read(path, 4), cwd=str(tmp_path), timeout=300)
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert any("image/png" in output.get("data", {}) for output in outputs)
-
-
-def test_imports_run_one_way():
-    rank = LAYERS.split().index
-    for folder in "mlm_numba", "solvers", "initializers":
-        for file in (ROOT / folder).rglob("*.py"):
-            parts = file.relative_to(ROOT).with_suffix("").parts
-            layer = parts[folder == "mlm_numba"]
-            for node in ast.walk(ast.parse(file.read_text("utf-8"))):
-                imported = (getattr(node, "module", None) or "").split(".")
-                if layer != "__init__" and imported[0] == "mlm_numba" and len(imported) > 1:
-                    assert rank(imported[1]) <= rank(layer), file

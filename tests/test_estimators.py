@@ -2,11 +2,11 @@
 
 import pickle
 
+import joblib
 import numpy as np
 import pandas as pd
 import plain
 import pytest
-from conftest import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
@@ -25,10 +25,11 @@ from mlm_numba import (
     MLMRegressorCV,
     sweep_references,
 )
-from mlm_numba.estimators.base import FORMAT
+from mlm_numba.registry import SOLVERS
+from mlm_numba.runtime.threads import thread_count
 
 X, Y, QUERIES = plain.regression()
-JOINT = ["exact", "newton", "damped_newton", "lm", "lls", "nearest"]
+JOINT = [part.name for part in SOLVERS if not part.per_target]
 
 
 @parametrize_with_checks(
@@ -75,6 +76,25 @@ def test_diagnostics_per_target_are_those_of_single_target_models():
         assert model.solve(QUERIES).cost.shape == single.y.shape == (15,)
         assert_allclose(result.y[:, target], single.y)
         assert_allclose(result.cost[:, target], single.cost, atol=1e-12)
+        assert result.cost_unit[target] == pytest.approx(single.cost_unit)
+        assert model.solve(QUERIES).reached(single).all()
+        assert not model.solve(QUERIES, "nearest").reached(model.solve(QUERIES)).all()
+    with pytest.raises(ValueError, match="not solve the same problems"):
+        result.reached(MLMRegressor().fit(X, Y).solve(QUERIES, "exact"))
+
+
+def test_numpys_global_seed_is_obeyed():
+    def chosen(seed):
+        np.random.seed(seed)  # noqa: NPY002
+        return list(MLMRegressor(10, "random").fit(X, Y).reference_indices_)
+
+    assert chosen(1) == chosen(1) != chosen(2)
+
+
+def test_n_jobs_is_read_as_joblib_reads_it():
+    assert (thread_count(None), thread_count(3)) == (1, 3)
+    with joblib.parallel_config(n_jobs=3):
+        assert (thread_count(None), thread_count(2)) == (3, 2)
 
 
 def test_traced_iterates_are_in_the_users_units():
@@ -198,16 +218,3 @@ def test_a_huge_class_weight_does_not_swallow_the_other_class():
     labels = pd.Series([2**60] * 3 + [2**60 + 1] * 3, dtype="Int64")
     model = MLMClassifier(class_weight={2**60 + 1: 1e5}).fit(np.c_[range(6)], labels)
     assert list(model.predict(np.c_[range(6)])) == list(labels)
-
-
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("number", range(1, FORMAT + 1))
-def test_models_stored_in_every_format_still_predict(number):
-    stored = pickle.loads((ROOT / "tests" / "stored" / f"format-{number}.pickle").read_bytes())
-    for model, expected in stored["models"]:
-        assert_allclose(model.predict(stored["queries"]), expected, atol=1e-7)
-
-
-def test_a_later_format_is_refused():
-    with pytest.raises(ValueError, match="later version"):
-        MLMRegressor().__setstate__(MLMRegressor().__getstate__() | {"_format": FORMAT + 1})

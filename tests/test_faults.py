@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mlm_numba import EMLMRegressor, MLMClassifier, MLMRegressor, MLMRegressorCV
-from mlm_numba.regression import inputs, plan
+from mlm_numba.regression import references, rows
 from mlm_numba.runtime import memory
 
 X, Y, QUERIES = plain.regression()
@@ -138,7 +138,7 @@ def test_the_full_model_peaks_below_1_3_n_squared(solver):
 
 
 def test_a_memory_mapped_table_is_streamed(tmp_path, monkeypatch):
-    monkeypatch.setattr(inputs, "HELD_CELLS", 0)
+    monkeypatch.setattr(rows, "HELD_CELLS", 0)
     A, B, queries = plain.regression(N=200_000, M=60, L=1)
     np.save(tmp_path / "A.npy", A.astype(np.float32))
     mapped, model = np.load(tmp_path / "A.npy", mmap_mode="r"), MLMRegressor(30, n_jobs=2)
@@ -169,8 +169,8 @@ def test_a_fit_that_cannot_fit_is_refused_before_memory_is_taken(kind):
 
 
 def test_auto_takes_all_rows_up_to_a_cap_and_within_memory(monkeypatch):
-    monkeypatch.setattr(plan, "AUTO_ALL_ROWS", 79)
-    monkeypatch.setattr(plan, "AUTO_REFERENCES", 30)
+    monkeypatch.setattr(references, "AUTO_ALL_ROWS", 79)
+    monkeypatch.setattr(references, "AUTO_REFERENCES", 30)
     assert_array_equal(MLMRegressor().fit(X[:79], Y[:79]).reference_indices_, range(79))
     assert len(MLMRegressor().fit(X, Y).reference_indices_) == 30
     monkeypatch.setattr(memory, "ALWAYS_FITS", 0)

@@ -16,6 +16,7 @@ from mlm_numba import (
     MLMRegressor,
     MLMRegressorCV,
     expected_squared_distances,
+    registered,
 )
 from mlm_numba.datasets import load_dataset
 from mlm_numba.missing.mixture import Mixture, conditional_moments, expect
@@ -147,8 +148,8 @@ def test_euclidean_refuses_gaps_and_names_the_remedy():
             call()
 
 
-@pytest.mark.parametrize("selector", ["maximin", "random", "kmeans"])
-@pytest.mark.parametrize("solver", ["cubic", "exact", "newton", "lm", "nearest"])
+@pytest.mark.parametrize("selector", registered("selector"))
+@pytest.mark.parametrize("solver", registered("solver"))
 def test_esd_combines_with_every_part(solver, selector):
     A, B, _ = plain.regression(N=400)
     A = punch(np.c_[A, A], 0.2)

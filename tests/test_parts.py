@@ -11,6 +11,7 @@ from scipy.optimize import least_squares
 from scipy.spatial.distance import cdist
 
 from mlm_numba import (
+    InputError,
     MLMRegressor,
     MLMRegressorCV,
     check_part,
@@ -22,6 +23,7 @@ from mlm_numba import (
     register_solver,
     registered,
 )
+from mlm_numba.reduced import Minimum
 from mlm_numba.steps import backtrack
 
 T, DELTAS = plain.noisy_problem(0, noise=0.05)
@@ -153,12 +155,14 @@ def all_nan(point, s):
         ("solver", lambda point, s: point.nothing, "does not compile.*nothing"),
         ("solver", lambda point, s: None, "returns none"),
         ("solver", lambda point, s: (True, 0.5), "not a number and then True or False"),
-        ("solver", swapped_arguments, r"line \d+: return 0.0, backtrack\(s, point\)"),
+        ("solver", swapped_arguments, r"line \d+:.*return 0.0, backtrack\(s, point\)"),
         ("initializer", lambda r, d, rng: None, "returned None"),
         ("solver", lambda point: (0.0, True), "does not compile"),
         ("solver", out_of_bounds, "IndexError"),
         ("solver", all_nan, "NaN or infinity at every point"),
         ("solver", lambda references, distances: distances, "shape"),
+        ("solver", lambda refs, distances: refs[:15], "called 'refs' and not 'references'"),
+        ("solver", lambda refs, distances, start: start, "called 'refs' and not 'references'"),
         ("distance", lambda A, B: cdist(B, A), "shape"),
         ("distance", lambda A, B: -cdist(A, B), "negative"),
         ("selector", lambda X, n, rng: np.zeros(n, int), "repeated"),
@@ -169,6 +173,29 @@ def test_a_broken_part_is_named_with_its_contract(kind, part, fault):
     globals()[f"register_{kind}"]("mine")(part)
     with pytest.raises(ValueError, match=f"(?s)The {kind} 'mine' .*{fault}.*An? {kind} is"):
         MLMRegressor(20, **{kind: "mine"}).fit(X, Y).predict(QUERIES)
+
+
+def test_a_part_can_refuse_its_input_in_its_own_words():
+    def fussy(references, distances, rng):
+        raise InputError("Too few references.")
+
+    with pytest.raises(ValueError, match="^Too few references.$"):
+        multilaterate(T, DELTAS, "lm", fussy)
+
+
+def test_a_solver_for_one_target_runs_on_each():
+    @register_solver("linear", per_target=True)
+    def linear(problem):
+        return problem.frame.from_reduced(problem.b / 2)
+
+    result = MLMRegressor(solver="linear").fit(X, Y).solve(QUERIES)
+    alone = [MLMRegressor().fit(X, y).solve(QUERIES, "lls") for y in Y.T]
+    for name in "y", "cost":
+        assert_allclose(getattr(result, name).T, [getattr(each, name) for each in alone])
+    assert_array_equal(result.status.T, [each.status for each in alone])
+    register_solver("short", per_target=True)(lambda problem: Minimum(problem.b[1:], 0))
+    with pytest.raises(ValueError, match="'short' returned shape"):
+        MLMRegressor(solver="short").fit(X, Y).predict(QUERIES)
 
 
 def test_check_part_tells_a_wrong_part_from_a_right_one():

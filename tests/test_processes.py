@@ -118,3 +118,44 @@ def test_with_nowhere_to_cache(python, copy):
 def test_the_solver_core_passes_with_the_jit_off(python):
     files = [ROOT / "tests" / f"test_{name}.py" for name in ("solvers", "initializers")]
     assert " passed" in python("-m", "pytest", "-q", *files, NUMBA_DISABLE_JIT="1").stdout
+
+
+BROKEN_PARTS = """
+from mlm_numba.registry import register_initializer, register_solver
+from mlm_numba.runtime.jit import inner_kernel
+
+@register_solver("overrun")
+@inner_kernel
+def overrun(point, s):
+    s[99] = 1
+    return 0.0, True
+
+register_initializer("short")(lambda references, distances, rng: references[:1])
+"""
+TRY_PARTS = """
+import sys, numpy as np
+from mlm_numba import *
+for file in sys.argv[1:]:
+    load_plugin(file)
+for pairing in ("overrun", "lls"), ("overrun", "short"):
+    try:
+        multilaterate(np.eye(2), np.eye(2), *pairing)
+    except ValueError as error:
+        print(error)
+"""
+
+
+def test_a_part_is_checked_alike_in_a_plug_in_and_among_the_built_ins(python, copy):
+    (copy / "solvers" / "mine.py").write_text(BROKEN_PARTS)
+    as_plug_in = python("-c", TRY_PARTS, "solvers/mine.py").stdout
+    with (copy / "solvers" / "__init__.py").open("a") as file:
+        file.write("from mlm_numba.solvers import mine")
+    assert python("-c", TRY_PARTS).stdout == as_plug_in
+    assert "'overrun' raised IndexError" in as_plug_in and "'short' returned shape" in as_plug_in
+
+
+def test_default_predictions_come_from_cubic(python, copy):
+    source = copy / "solvers" / "cubic.py"
+    source.write_text(source.read_text("utf-8").replace("Minimum(z[", "Minimum(0 * z["), "utf-8")
+    code = "from mlm_numba import *; print(MLMRegressor().fit([[0], [1]], [2, 4]).predict([[0]]))"
+    assert python("-c", code, NUMBA_DISABLE_JIT="1").stdout == "[3.]\n"

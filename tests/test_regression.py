@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 
 from mlm_numba import MLMRegressor, multilaterate
-from mlm_numba.regression import inputs, least_squares, selectors
-from mlm_numba.regression.distances import euclidean
+from mlm_numba.euclidean import euclidean
+from mlm_numba.regression import fewer_references, rows, selectors
 
 
 def assert_plain(X, Y, queries, atol=1e-7, metric="euclidean", **settings):
@@ -39,8 +39,8 @@ def test_ill_conditioned_inputs_match_the_svd(n_inputs, n_references, selector, 
 
 
 def test_slabs_and_lazy_rows_change_nothing(monkeypatch):
-    monkeypatch.setattr(least_squares, "SLAB_ROWS", 100)
-    monkeypatch.setattr(inputs, "HELD_CELLS", 10)
+    monkeypatch.setattr(fewer_references, "SLAB_ROWS", 100)
+    monkeypatch.setattr(rows, "HELD_CELLS", 10)
     assert_plain(*plain.regression(N=1200), n_references=10)
 
 

@@ -8,10 +8,13 @@ from scipy.optimize import approx_fprime
 from scipy.spatial.distance import cdist
 from scipy.stats import special_ortho_group
 
-from mlm_numba import multilaterate, steps
+from mlm_numba import multilaterate, registered, steps
 from mlm_numba.reduced import make_frame, reduce
+from mlm_numba.registry import SOLVERS
 
-ITERATIVE = ["newton", "damped_newton", "lm"]
+# From the registry, so that a new solver gets every test that is not about one by name.
+ITERATIVE = [part.name for part in SOLVERS if part.is_step]
+JOINT = [part.name for part in SOLVERS if not part.per_target]
 OFFSET = np.array([512345.678, 6712345.678])
 CASES = {  # references, squared distances, a test of the answer, J, ambiguous
     "mirror basin": ([[0, 0], [8, 0], [4, 1]], [52, 52, 25], lambda y: y - [4, 6], 0, False),
@@ -50,7 +53,7 @@ def test_known_answers(case, solver):
     assert (result.converged[0], result.ambiguous[0]) == (True, ambiguous)
 
 
-@pytest.mark.parametrize("initializer", ["t_mean", "delta_pm", "delta_pm2", "lls", "random"])
+@pytest.mark.parametrize("initializer", registered("initializer"))
 @pytest.mark.parametrize("solver", ITERATIVE)
 @pytest.mark.parametrize("case", CASES)
 def test_local_solvers_call_only_a_minimum_converged(case, solver, initializer):
@@ -191,7 +194,7 @@ def test_closed_forms():
     assert multilaterate(T, cdist(T[:4] + 1, T), "lls").converged.all()
 
 
-@pytest.mark.parametrize("solver", [*ITERATIVE, "exact", "lls", "nearest"])
+@pytest.mark.parametrize("solver", JOINT)
 @pytest.mark.parametrize("unit", [1e-100, 37.0, 1e100])
 def test_answers_move_with_the_references(solver, unit):
     T, deltas = plain.noisy_problem(4, noise=0.05, n=10)
@@ -202,7 +205,7 @@ def test_answers_move_with_the_references(solver, unit):
     assert_array_equal(after.n_iter, before.n_iter)
 
 
-@pytest.mark.parametrize("solver", [*ITERATIVE, "exact", "lls", "nearest"])
+@pytest.mark.parametrize("solver", JOINT)
 def test_one_bad_point_does_not_cost_the_batch(solver):
     T, deltas = plain.noisy_problem(5, n=5)
     clean = multilaterate(T, deltas, solver)
@@ -221,3 +224,12 @@ def test_a_far_valleys_floor_is_not_taken_for_its_minimum(far, solver):
     result = multilaterate(T, cdist([truth], T), solver)
     assert not result.converged[0] or np.linalg.norm(result.y[0] - truth) < 0.05 * far
     assert multilaterate(T, cdist([truth], T), solver, "lls").converged[0]
+
+
+@pytest.mark.parametrize("solver", registered("solver"))
+def test_every_solver_reports_the_true_cost_and_none_beats_the_global_minimum(solver):
+    T, deltas = plain.noisy_problem(6, L=3 if solver in JOINT else 1, n=6, noise=0.5)
+    result, rng = multilaterate(T, deltas, solver), np.random.default_rng(0)
+    for y, cost, delta in zip(result.y, result.cost, deltas, strict=True):
+        assert cost == pytest.approx(plain.cost(y, T, delta))
+        assert cost >= plain.multi_start_minimum(T, delta, rng, 5) * (1 - 1e-6)

@@ -21,8 +21,11 @@ from mlm_numba import (
     registered,
 )
 from mlm_numba.datasets import load_dataset
+from mlm_numba.distances.distance import Distance
+from mlm_numba.features.features import Features
+from mlm_numba.features.scaling import column_ranges
 from mlm_numba.registry import DISTANCES, SELECTORS
-from mlm_numba.regression.inputs import InputSpace, Rows
+from mlm_numba.regression.rows import Rows
 from mlm_numba.regression.selectors import select
 from mlm_numba.runtime.threads import blas_threads, thread_count
 
@@ -112,7 +115,8 @@ def parts(bench: Bench) -> None:
         [(300, 5, 20)] if bench.quick else [(1000, 7, 100), (10_000, 45, 700)]
     ):
         X = table(size, width, 1)[0]
-        rows = Rows(InputSpace(X, DISTANCES.resolve("esd"), None), X, thread_count(-1))
+        features = Features.fit(column_ranges(X), None)
+        rows = Rows(X, features, Distance.fit(DISTANCES.resolve("esd"), X), thread_count(-1))
         theirs, floor = (
             bench.time(partial(baselines.maximin, X, count)),
             bench.floor(2 * size * count * width),
@@ -130,9 +134,9 @@ def parts(bench: Bench) -> None:
         theirs, times = bench.time(partial(cdist, X, X[:count])), {}
         for name in registered("distance"):
             given = gappy if name == "esd" else X
-            space = InputSpace(given, DISTANCES.resolve(name), None)
-            points = space.embed(given)
-            times[name] = bench.time(partial(space.pairwise, points, points[:count]))
+            distance = Distance.fit(DISTANCES.resolve(name), given)
+            points = distance.embed(given)
+            times[name] = bench.time(partial(distance.pairwise, points, points[:count]))
             bench.add(
                 f"{name} matrix, {size:,} × {count}, M={width}", times[name], "cdist", theirs, floor
             )

@@ -91,7 +91,7 @@ def count(text: str) -> int:
 
 def catalogue() -> str:
     lines = []
-    for registry in REGISTRIES:
+    for registry in REGISTRIES.values():
         lines.append(f"{registry.kind}s")
         for part in registry:
             options = ", ".join(f"{name}={value!r}" for name, value in part.defaults.items())

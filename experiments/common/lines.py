@@ -14,14 +14,16 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from experiments.common.plugins import load_plugins
+from mlm_numba.distances.distance import Distance
+from mlm_numba.features.features import Features
+from mlm_numba.features.scaling import column_ranges
 from mlm_numba.parts import Part
 from mlm_numba.reduced import make_frame
 from mlm_numba.registry import DISTANCES
-from mlm_numba.regression.inputs import InputSpace
-from mlm_numba.solving.method import Method, choose_method, is_step
+from mlm_numba.solving.method import Method, choose_method
 from mlm_numba.solving.multilateration import solve_distances
 
-FOLLOWED = ("mlm_numba.solvers", "mlm_numba.initializers", "mlm_numba.steps")
+FOLLOWED = ("mlm_numba.solvers", "mlm_numba.initializers", "mlm_numba.steps", "mlm_numba.nearest")
 
 
 def functions_of(parts: Iterable[Part]) -> dict[Any, bool]:
@@ -40,7 +42,7 @@ def functions_of(parts: Iterable[Part]) -> dict[Any, bool]:
     for part in parts:
         methods = [getattr(part.function, name, None) for name in ("fit", "embed", "pairwise")]
         for function in [part.function, *methods]:
-            visit(function, part.kind == "solver" and is_step(part))
+            visit(function, part.is_step)
     return found
 
 
@@ -86,8 +88,9 @@ def _interpret(
     def work() -> None:
         solve_distances(make_frame(references, within_span=True), delta, method, False, 1, 0)
         if parts[-1].kind == "distance":
-            space = InputSpace(X, parts[-1], "minmax")
-            space.pairwise(space.embed(X), space.embed(X))
+            features = Features.fit(column_ranges(X), "minmax")(X)
+            fitted = Distance.fit(parts[-1], features)
+            fitted.pairwise(fitted.embed(features), fitted.embed(features))
 
     return line_report([f for f in functions_of(parts) if f.__qualname__ in compiled], work)
 

@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from mlm_numba import load_plugin
-from mlm_numba.registry import REGISTRIES
+from mlm_numba.registry import users_parts
 
 
 def load_plugins(files: list[str]) -> str:
@@ -30,7 +30,7 @@ def load_plugins(files: list[str]) -> str:
     )
     own = [path for path in imported if path and not path.startswith((sys.prefix, sys.base_prefix))]
     digest = hashlib.sha256(b"".join(Path(path).read_bytes() for path in files + own))
-    for part in (part for registry in REGISTRIES for part in registry if not part.builtin):
+    for part in users_parts():
         digest.update(part.name.encode())
         with suppress(OSError, TypeError):  # typed at a prompt
             digest.update(inspect.getsource(part.source).encode())

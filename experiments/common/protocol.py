@@ -11,9 +11,9 @@ from experiments.common.cli import Parser, count
 from mlm_numba import MLMRegressor, sweep_references
 from mlm_numba.arrays import Floats, check_count, check_non_negative
 from mlm_numba.datasets import Dataset
+from mlm_numba.features.scaling import Scaling, column_ranges
 from mlm_numba.registry import DISTANCES, INITIALIZERS, SELECTORS, SOLVERS, Registry
-from mlm_numba.regression.plan import check_references
-from mlm_numba.regression.scaling import Scaling, column_ranges
+from mlm_numba.regression.references import check_references
 from mlm_numba.solving.method import choose_method
 from mlm_numba.workbench.comparison import pairings
 
@@ -78,8 +78,8 @@ class Protocol:
             X = np.where(lost[:, sources], np.nan, X)
         rows = order.permutation(np.flatnonzero(~np.isnan(Y).all(axis=1)))
         train, test = np.split(rows, [2 * len(rows) // 3])
-        offset, span = Scaling.fit(column_ranges(Y[train]), "minmax")
-        Y = (Y - offset) / np.where(span > 0, span, 1)
+        scaling = Scaling.fit(column_ranges(Y[train]), "minmax")
+        Y = (Y - scaling.offset) / np.where(scaling.span > 0, scaling.span, 1)
         return Split(X[train], Y[train], X[test], Y[test], int(model.integers(2**31)))
 
     def variants(self) -> list[dict[str, Any]]:

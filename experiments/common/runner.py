@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import os
+import platform
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
@@ -20,7 +22,8 @@ from experiments.common.output import write_csv
 from experiments.common.protocol import Protocol
 from experiments.common.store import Cell, Store, Tables, code_digest, versions
 from mlm_numba.datasets import Dataset
-from mlm_numba.registry import export_user_parts, import_user_parts
+from mlm_numba.parts import unpack_part
+from mlm_numba.registry import REGISTRIES, pack_parts, users_parts
 from mlm_numba.runtime.threads import thread_count
 
 Measure = Callable[[Protocol, Dataset, Cell, int], Tables]
@@ -33,8 +36,9 @@ class Task(NamedTuple):
     protocol: Protocol
     data: Dataset
     cell: Cell
-    user_parts: list[tuple[str, str, bytes]]
+    user_parts: list[dict[str, Any]]  # packed
     code: str
+    process: tuple[str, int]  # the one that made the task, and has the parts already
 
 
 Outcome = tuple[Cell, Tables | str]  # a string is the error that ended the cell
@@ -76,7 +80,7 @@ def run_study(
         datasets,
         settings | {"plug-ins": args.plugin_digest, "threads": thread_count(-1)},
     )
-    parts = export_user_parts()
+    parts = pack_parts(users_parts())
     tasks = [
         Task(
             measure,
@@ -85,6 +89,7 @@ def run_study(
             {"dataset": data.name, **variant, "split": split, "timed": timed(split)},
             parts,
             code_digest(),
+            (platform.node(), os.getpid()),
         )
         for data in datasets
         for variant in protocol.variants()
@@ -143,7 +148,9 @@ def _run_cell(task: Task) -> Outcome:
     try:
         if task.code != code_digest():
             raise ValueError("A worker has another version of this project installed.")
-        import_user_parts(task.user_parts)
+        if task.process != (platform.node(), os.getpid()):
+            for part in map(unpack_part, task.user_parts):
+                REGISTRIES[part.kind].add(part)
         with threadpool_limits(threads), warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # what was read has been said already
             tables = task.measure(task.protocol, task.data, task.cell, threads)

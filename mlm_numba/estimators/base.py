@@ -7,23 +7,23 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import assert_all_finite, check_is_fitted, validate_data
 
-from mlm_numba import registry
-from mlm_numba.arrays import Floats, Ints, Seed, check_non_negative, draw_seed
+from mlm_numba.arrays import Bools, Floats, Ints, Seed, check_non_negative, draw_seed
+from mlm_numba.estimators.own_parts import OwnsParts
 from mlm_numba.parts import Part, Spec
 from mlm_numba.registry import DISTANCES, SELECTORS
-from mlm_numba.regression.inputs import InputSpace, column_names
-from mlm_numba.regression.plan import Plan, check_references
+from mlm_numba.regression.references import check_references
 from mlm_numba.regression.selectors import index_fault
+from mlm_numba.regression.settings import Settings
+from mlm_numba.regression.training_set import TrainingSet
 from mlm_numba.runtime.threads import blas_threads, thread_count
+from mlm_numba.storage import Stored
 
-FORMAT = 1  # of a pickled estimator: see docs/architecture.md before renaming what it holds
 SERIAL_ROWS = 1_000  # threads gain such a fit little, and cost it dearly on a busy machine
 
 
-class BaseMLM(BaseEstimator):
+class BaseMLM(Stored, OwnsParts):
     n_references: int | float | str
     selector: Spec | ArrayLike
     distance: Any
@@ -37,6 +37,7 @@ class BaseMLM(BaseEstimator):
         """Check X, hold BLAS to `n_jobs`, and leave the model as it was if the fit is cut short."""
         before = dict(self.__dict__)
         try:
+            self._take_parts(vars(self))
             table = self._table(X, reset=True)
             with blas_threads(thread_count(self.n_jobs) if len(table) > SERIAL_ROWS else 1):
                 yield table
@@ -44,14 +45,26 @@ class BaseMLM(BaseEstimator):
             self.__dict__ = before
             raise
 
-    def _plan(self, n_rows: int, alpha: float) -> Plan:
+    def _training_set(
+        self, X: np.ndarray, Y: np.ndarray, alpha: float, keep: Bools | None = None
+    ) -> TrainingSet:
+        training = TrainingSet.fit(X, Y, self._settings(len(X), alpha), keep)
+        for ignored, what in (training.ranges.empty, "no"), (training.ranges.rare, "too few"):
+            if ignored.any():
+                names = column_names(self, ignored)
+                warnings.warn(
+                    f"X has {what} values in column {names}, which is ignored.", stacklevel=3
+                )
+        return training
+
+    def _settings(self, n_rows: int, alpha: float) -> Settings:
         selector = self._selector(n_rows)
         check_references(self.n_references, selector, n_rows)
         automatic = isinstance(self.distance, str) and self.distance == "auto"
-        return Plan(
+        return Settings(
             self.n_references,
             selector,
-            DISTANCES.resolve("esd" if automatic else self.distance),
+            DISTANCES.resolve("esd" if automatic else self._own("distance")),
             check_non_negative(alpha, "alpha"),
             self.scale,
             thread_count(self.n_jobs),
@@ -61,21 +74,11 @@ class BaseMLM(BaseEstimator):
 
     def _selector(self, n_rows: int) -> Part | Ints:
         if isinstance(self.selector, str) or callable(self.selector):
-            return SELECTORS.resolve(self.selector)
+            return SELECTORS.resolve(self._own("selector"))
         indices = np.asarray(self.selector)
         if fault := index_fault(indices, n_rows):
             raise ValueError(f"selector must be a name or different row indices, but has {fault}.")
         return indices.astype(np.intp)
-
-    def _input_space(self, X: np.ndarray, plan: Plan) -> InputSpace:
-        space = InputSpace(X, plan.distance, plan.scale)
-        for columns, what in (space.empty_columns, "no"), (space.rare_columns, "too few"):
-            if len(columns):
-                names = column_names(self, columns)
-                warnings.warn(
-                    f"X has {what} values in column {names}, which is ignored.", stacklevel=3
-                )
-        return space
 
     def _require_y(self, y: object) -> None:
         if y is None:
@@ -83,8 +86,21 @@ class BaseMLM(BaseEstimator):
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
 
     def _queries(self, X: ArrayLike) -> np.ndarray:
+        if self._is_plainly_valid(X):  # scikit-learn's checks take longer than a small prediction
+            return np.asarray(X)
         check_is_fitted(self)
         return self._table(X, reset=False)
+
+    def _is_plainly_valid(self, X: Any) -> bool:
+        return (
+            type(X) is np.ndarray
+            and X.dtype == np.float64
+            and self.__sklearn_is_fitted__()
+            and not hasattr(self, "feature_names_in_")
+            and X.shape[1:] == (self.n_features_in_,)
+            and 0 < X.size <= 2**16
+            and not np.isinf(X).any()
+        )
 
     def _table(self, X: ArrayLike, reset: bool) -> np.ndarray:
         """X in its own dtype and layout, so that a memory-mapped table stays on disk."""
@@ -101,22 +117,11 @@ class BaseMLM(BaseEstimator):
         )
         return tags
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Take the user's registered parts along, so that their names work in other processes.
 
-        A grid search sends an unfitted estimator ahead of its parameters, so that one takes all.
-        """
-        named = repr(self.get_params()) if self.__sklearn_is_fitted__() else None
-        return super().__getstate__() | {
-            "_format": FORMAT,
-            "_user_parts": registry.export_user_parts(named),
-        }
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if state.pop("_format") > FORMAT:
-            raise ValueError("This model was stored by a later version of mlm-numba: upgrade.")
-        registry.import_user_parts(state.pop("_user_parts"))
-        super().__setstate__(state)
+def column_names(estimator: object, mask: Bools) -> str:
+    """Columns for a message: by name if the estimator was fitted on a DataFrame."""
+    names = getattr(estimator, "feature_names_in_", None)
+    return ", ".join(str(c) if names is None else repr(names[c]) for c in np.flatnonzero(mask))
 
 
 def masked_as_nan(values: Any) -> Any:

@@ -16,8 +16,7 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 from mlm_numba.arrays import Floats, Seed
 from mlm_numba.estimators.base import BaseMLM, refuse_overflow
 from mlm_numba.parts import Spec
-from mlm_numba.regression.machines import LinearMachine
-from mlm_numba.regression.scaling import Scaling
+from mlm_numba.readouts.linear import LinearReadout
 from mlm_numba.runtime.threads import thread_count
 
 
@@ -73,15 +72,9 @@ class MLMClassifier(ClassifierMixin, BaseMLM):
                 raise ValueError(
                     f"class_weight must be finite and not negative: {self.class_weight}."
                 )
-            size, plan = len(self.classes_), self._plan(len(table), self.alpha)
-            one_hot, unscaled = (
-                codes[:, None] == np.arange(size),
-                Scaling(np.zeros(size), np.ones(size)),
-            )
-            self._machine = LinearMachine(
-                self._input_space(table, plan), table, one_hot, unscaled, plan
-            )
-            self.reference_indices_ = self._machine.chosen
+            one_hot = codes[:, None] == np.arange(len(self.classes_))
+            self._readout = LinearReadout.fit(self._training_set(table, one_hot, self.alpha))
+            self.reference_indices_ = self._readout.reference_rows
         return self
 
     def decision_function(self, X: ArrayLike) -> Floats:
@@ -104,6 +97,6 @@ class MLMClassifier(ClassifierMixin, BaseMLM):
 
     def _scores(self, X: ArrayLike) -> Floats:
         queries = self._queries(X)
-        scores = refuse_overflow(self._machine.predict(queries, thread_count(self.n_jobs)))
+        scores = refuse_overflow(self._readout.predict(queries, thread_count(self.n_jobs)))
         # Scores can be negative, and a larger weight must not push those down.
         return scores * np.where(scores > 0, self.class_weight_, self.class_weight_.min())

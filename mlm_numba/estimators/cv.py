@@ -8,19 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from mlm_numba.arrays import Floats, Ints, Seed, floats
+from mlm_numba.arrays import Floats, Seed, floats
 from mlm_numba.estimators.regressor import MLMRegressor
-from mlm_numba.estimators.training import Group, Training
 from mlm_numba.parts import Spec
-from mlm_numba.regression.inputs import InputSpace, sample_rows
-from mlm_numba.regression.leave_one_out import leave_one_out
-from mlm_numba.regression.machines import Machine
-from mlm_numba.regression.scaling import column_ranges
-from mlm_numba.regression.tuning import TUNING_ROWS, Settings, Tuned, tune
+from mlm_numba.readouts import leave_one_out
+from mlm_numba.regression.references import count_references
+from mlm_numba.regression.training_set import TrainingSet
 from mlm_numba.runtime.threads import thread_count
 from mlm_numba.solving.method import Starts
+from mlm_numba.tuning import Given, Tuned, tune
 
-MOST_MACHINES = 3  # each takes the time and memory of a fit
+MOST_MODELS = 3  # for the same rows; each takes the time and memory of a fit
 
 
 class MLMRegressorCV(MLMRegressor):
@@ -84,35 +82,38 @@ class MLMRegressorCV(MLMRegressor):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit on inputs (N, M) and targets (N,) or (N, L). NaN marks a gap in either."""
-        method = self._method(None, None, None, None, False)
         with self._fitting(X) as table:
-            self._tuned: list[tuple[Ints, Tuned]] = []
-            self._fit(self._training(table, y, alpha=0.0), method)
-            shared = self._tuned[0][1]
-            self.smoothing_, self.exponent_ = shared.smoothing, shared.space.exponent
-            self.input_weights_ = shared.space.weights
-            self.feature_importances_ = shared.importances
-            self.target_smoothing_ = np.empty(self.references_.shape[1])
-            for columns, tuned in self._tuned:
-                self.target_smoothing_[columns] = tuned.smoothing
-            del self._tuned
+            training = self._prepare(table, y, alpha=0.0)
+            given = Given(
+                self._given_weights(), self._given("exponent", 2), self._given("smoothing")
+            )
+            count_references(training.settings, *training.Y.shape)  # refuse before tuning
+            shared = tune(training.filled(), given)
+            self._describe(shared)
+            each = (
+                shared if part is training else tune(part, given)
+                for part in training.split_by_gaps()
+            )
+            per_target = (part for tuned in each for part in self._with_sharper(tuned, given))
+            self._fit_readouts(shared.training, per_target)
         return self
 
-    def _machines(self, training: Training, space: InputSpace) -> Iterator[Group[Machine]]:
-        """Targets that the shared smoothing would blur are tuned again, without the noisy ones."""
-        given = Settings(
-            self._given_weights(space), self._given("exponent", 2), self._given("smoothing")
-        )
-        training.plan.n_chosen(*training.Y.shape)  # refuse before tuning, if it cannot fit
-        rows = sample_rows(len(training.X), column_ranges(training.X), TUNING_ROWS)
-        for _ in range(MOST_MACHINES):
-            Y = training.targets.apply(training.Y[rows])
-            tuned = tune(space, training.X[rows], Y, given, training.plan.n_threads)
-            self._tuned.append((training.columns, tuned))
-            yield training.planned(smoothing=tuned.smoothing).fit(Machine, tuned.space)
-            if not len(tuned.blurred):
+    def _with_sharper(self, tuned: Tuned, given: Given) -> Iterator[TrainingSet]:
+        """Targets that the smoothing would blur are tuned again, without the noisy ones."""
+        for n_models in range(1, MOST_MODELS + 1):
+            self.target_smoothing_[tuned.training.targets] = tuned.training.smoothing
+            yield tuned.training
+            if not len(tuned.blurred) or n_models == MOST_MODELS:
                 return
-            training = training.subset(np.ones(len(training.X), bool), tuned.blurred)
+            tuned = tune(tuned.untuned.of_targets(tuned.blurred), given)
+
+    def _describe(self, shared: Tuned) -> None:
+        training = shared.training
+        self.smoothing_, self.exponent_ = training.smoothing, training.distance.exponent
+        self.input_weights_ = np.ones(self.n_features_in_)
+        self.input_weights_[training.features.columns] = training.distance.weights
+        self.feature_importances_ = shared.importances
+        self.target_smoothing_ = np.empty(len(training.targets))
 
     def predict_loo(self) -> Floats:
         """Each training row's prediction by the model without that row, in closed form.
@@ -121,11 +122,15 @@ class MLMRegressorCV(MLMRegressor):
         so with them the errors are optimistic. Where y had a gap, the result is NaN.
         """
         check_is_fitted(self)
-        method = self._method(None, None, None, None, False, warn=False)
+        method, n_threads = self._method(warn=False), thread_count(self.n_jobs)
         y = np.full((self._n_rows, self.references_.shape[1]), np.nan)
-        for group in self._groups if method.per_target else [self._joint]:
-            answers = leave_one_out(group.machine, method, thread_count(self.n_jobs), self._seed)
-            y[np.ix_(group.reference_indices, group.columns)] = answers
+        if method.solver.per_target:
+            for readout in self._per_target:
+                answers = leave_one_out.per_target_answers(readout, method, n_threads)
+                y[np.ix_(readout.reference_rows, readout.targets)] = answers
+        else:
+            answers = leave_one_out.joint_answers(self._joint, method, n_threads, self._seed)
+            y[self._joint.reference_rows] = answers
         return self._unscaled(y)
 
     def _given(self, name: str, limit: float = np.inf) -> float | None:
@@ -136,7 +141,7 @@ class MLMRegressorCV(MLMRegressor):
             raise ValueError(f"{name} must be 'auto' or a number in (0, {limit}), got {value!r}.")
         return float(value)
 
-    def _given_weights(self, space: InputSpace) -> Floats | None:
+    def _given_weights(self) -> Floats | None:
         given, size = self.input_weights, self.n_features_in_
         if isinstance(given, str) and given == "auto":
             return None
@@ -144,4 +149,4 @@ class MLMRegressorCV(MLMRegressor):
         numbers = weights.shape == (size,) and weights.dtype.kind in "fiu"
         if not (numbers and 0 < weights.min() <= weights.max() < np.inf):
             raise ValueError(f"input_weights must be 'auto', None or {size} positive numbers.")
-        return floats(weights[space.columns])
+        return floats(weights)

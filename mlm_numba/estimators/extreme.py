@@ -9,7 +9,7 @@ from mlm_numba.arrays import Floats, Seed
 from mlm_numba.estimators.base import refuse_overflow
 from mlm_numba.estimators.real_targets import BaseRegressor
 from mlm_numba.parts import Spec
-from mlm_numba.regression.machines import LinearMachine
+from mlm_numba.readouts.linear import LinearReadout
 from mlm_numba.runtime.threads import thread_count
 
 
@@ -46,17 +46,16 @@ class EMLMRegressor(BaseRegressor):
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit on inputs (N, M) and targets (N,) or (N, L). NaN marks a gap in either."""
         with self._fitting(X) as table:
-            training = self._training(table, y, self.alpha)
-            space = self._input_space(training.X, training.plan)
-            self._groups = [part.fit(LinearMachine, own) for part, own in training.parts(space)]
-            chosen = np.concatenate([group.reference_indices for group in self._groups])
-            self.reference_indices_ = chosen if len(self._groups) == 1 else np.unique(chosen)
+            training = self._rows_with_targets(table, y, self.alpha)
+            self._readouts = [LinearReadout.fit(part) for part in training.split_by_gaps()]
+            chosen = np.concatenate([readout.reference_rows for readout in self._readouts])
+            self.reference_indices_ = chosen if len(self._readouts) == 1 else np.unique(chosen)
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
         """Predict (n, L), or (n,) if y was 1-D."""
         queries = self._queries(X)
         y = np.empty((len(queries), len(self._targets.span)))
-        for group in self._groups:
-            y[:, group.columns] = group.machine.predict(queries, thread_count(self.n_jobs))
+        for readout in self._readouts:
+            y[:, readout.targets] = readout.predict(queries, thread_count(self.n_jobs))
         return refuse_overflow(self._unscaled(y))

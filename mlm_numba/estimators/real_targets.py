@@ -11,9 +11,8 @@ from sklearn.utils.validation import check_array, check_consistent_length
 
 from mlm_numba.arrays import Floats, floats
 from mlm_numba.estimators.base import BaseMLM, masked_as_nan, real_numbers
-from mlm_numba.estimators.training import Training
-from mlm_numba.regression.inputs import check_magnitude
-from mlm_numba.regression.scaling import Scaling, column_ranges
+from mlm_numba.features.scaling import Scaling, check_magnitude, column_ranges
+from mlm_numba.regression.training_set import TrainingSet
 
 
 def _targets(y: ArrayLike) -> np.ndarray:
@@ -28,10 +27,9 @@ def _targets(y: ArrayLike) -> np.ndarray:
 class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseMLM):
     predict: Callable[..., Floats]
 
-    def _training(self, table: np.ndarray, y: ArrayLike, alpha: float) -> Training:
+    def _scaled_targets(self, y: ArrayLike) -> Floats:
         self._require_y(y)
         Y = _targets(y)
-        check_consistent_length(table, Y)
         self._flat, Y = Y.ndim == 1, Y.reshape(len(Y), -1)
         ranges = column_ranges(Y)
         if ranges.empty.any():
@@ -39,10 +37,13 @@ class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseMLM):
             name = y.columns[column] if hasattr(y, "columns") else column
             raise ValueError(f"Target {name!r} has no values: all are NaN.")
         if self.scale is None:
-            check_magnitude((ranges.high - ranges.low).max(), "y")
+            check_magnitude(ranges.span.max(), "y")
         self._targets, self._n_rows = Scaling.fit(ranges, self.scale), len(Y)
-        columns = np.arange(Y.shape[1])
-        training = Training(table, Y, None, columns, self._targets, self._plan(len(Y), alpha))
+        return self._targets.apply(Y)
+
+    def _rows_with_targets(self, X: np.ndarray, y: ArrayLike, alpha: float) -> TrainingSet:
+        Y = self._scaled_targets(y)
+        check_consistent_length(X, Y)
         keep = np.logical_not(np.isnan(Y).all(axis=1))
         if left_out := len(Y) - keep.sum():
             rows = (
@@ -51,7 +52,7 @@ class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseMLM):
                 else f"{left_out} rows have no target and are"
             )
             warnings.warn(f"{rows} left out.", stacklevel=3)
-        return training.subset(keep, columns)
+        return self._training_set(X, Y, alpha, keep)
 
     def _unscaled(self, y: Floats) -> Floats:
         """In the units and shape of the user's y. Overwrites its argument."""

@@ -1,7 +1,8 @@
 """The Minimal Learning Machine for regression."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,15 +13,14 @@ from sklearn.utils.validation import check_is_fitted
 from mlm_numba.arrays import Floats, Seed
 from mlm_numba.estimators.base import refuse_overflow
 from mlm_numba.estimators.real_targets import BaseRegressor
-from mlm_numba.estimators.training import Group, Training
 from mlm_numba.parts import Spec
-from mlm_numba.reduced import Frame
-from mlm_numba.regression.inputs import InputSpace
-from mlm_numba.regression.machines import Machine
-from mlm_numba.regression.per_target import solve_per_target
+from mlm_numba.readouts.joint import JointReadout
+from mlm_numba.readouts.multilateration import fit_readouts
+from mlm_numba.readouts.per_target import PerTargetReadout
+from mlm_numba.regression.training_set import TrainingSet
 from mlm_numba.runtime import memory
 from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
-from mlm_numba.solving.method import Method, Starts, choose_method, is_step
+from mlm_numba.solving.method import Method, Starts, choose_method
 from mlm_numba.solving.multilateration import solve_distances, solve_rows
 from mlm_numba.solving.results import Result
 from mlm_numba.solving.traces import Traced, wants_trace
@@ -53,8 +53,6 @@ class MLMRegressor(BaseRegressor):
     references_ : (K, L), their targets, scaled.
     """
 
-    _frame: Frame | None  # made at fit only for a joint solver: it costs L³
-
     def __init__(
         self,
         n_references: int | float | str = "auto",
@@ -85,43 +83,37 @@ class MLMRegressor(BaseRegressor):
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
         """Fit on inputs (N, M) and targets (N,) or (N, L). NaN marks a gap in either."""
-        method = self._method(None, None, None, None, False)
         with self._fitting(X) as table:
-            self._fit(self._training(table, y, self.alpha), method)
+            training = self._prepare(table, y, self.alpha)
+            self._fit_readouts(training.filled(), training.split_by_gaps())
         return self
 
-    def _fit(self, training: Training, method: Method) -> None:
-        n_patterns = len(training.patterns())
-        training = training.planned(n_fits=n_patterns + (n_patterns > 1))
-        space = self._input_space(training.X, training.plan)
-        machines = self._machines(training.filled(), space)
-        joint = next(machines)
-        if n_patterns == 1:
-            self._adopt(joint, [joint, *machines])
-        else:
-            self._adopt(joint, [g for part in training.parts(space) for g in self._machines(*part)])
-        if not method.per_target:
-            self._frame = self._joint_frame()
-        self._seed = training.plan.seed
+    def _prepare(self, X: np.ndarray, y: ArrayLike, alpha: float) -> TrainingSet:
+        self._method()  # a mistake in it should not wait for `predict`
+        training = self._rows_with_targets(X, y, alpha)
+        self._seed = training.settings.seed
+        if (n_patterns := len(training.gap_patterns)) == 1:
+            return training
+        return replace(training, settings=replace(training.settings, n_models=n_patterns + 1))
+
+    def _fit_readouts(self, joint: TrainingSet, per_target: Iterable[TrainingSet]) -> None:
+        """A target that is in several of the sets `per_target` is predicted by the last."""
+        shared = fit_readouts(joint)
+        each = [(shared if part is joint else fit_readouts(part)).per_target for part in per_target]
+        self._adopt(shared.joint, each)
+
+    def _adopt(self, joint: JointReadout, per_target: list[PerTargetReadout]) -> None:
+        self._joint, self._per_target = joint, per_target
+        self.references_, self.reference_indices_ = joint.references, joint.reference_rows
         self.n_iter_ = 1  # scikit-learn asks for it; the fit is direct, and only solves iterate
-
-    def _machines(self, training: Training, space: InputSpace) -> Iterator[Group[Machine]]:
-        """A machine for all these targets, then any that take some of them over under `cubic`."""
-        yield training.fit(Machine, space)
-
-    def _adopt(self, joint: Group[Machine], groups: list[Group[Machine]]) -> None:
-        self._joint, self._groups = joint, groups
-        self._frame = None
-        self.references_ = joint.machine.references
-        self.reference_indices_ = joint.reference_indices
 
     def predict(self, X: ArrayLike) -> Floats:
         """Predict (n, L), or (n,) if y was 1-D."""
         queries = self._queries(X)
-        method = self._method(None, None, None, None, False, warn=False)
+        method = self._method(warn=False)
         result = self._solve(queries, method, False)
         refuse_overflow(result.y)
-        if is_step(method.solver) and (failed := np.count_nonzero(~result.converged)):
+        if method.solver.is_step and (failed := np.count_nonzero(~result.converged)):
             warnings.warn(
                 f"{result.label} did not reach a minimum for {failed} of {len(queries)} rows. "
                 "solve(X).status says why; solver='exact' always does.",
@@ -148,7 +140,7 @@ class MLMRegressor(BaseRegressor):
 
     def predict_distances(self, X: ArrayLike) -> Floats:
         """The first stage alone: δ, (n, K), the predicted distances to `references_`."""
-        queries, machine = self._queries(X), self._joint.machine
+        queries, joint = self._queries(X), self._joint
         shape = len(queries), len(self.references_)
         memory.require(
             shape[0] * shape[1], "This matrix of distances", "Pass fewer rows at a time."
@@ -156,9 +148,9 @@ class MLMRegressor(BaseRegressor):
         delta = np.empty(shape)
 
         def work(rows: slice) -> None:
-            delta[rows] = machine.output_distances(queries[rows])
+            delta[rows] = joint.output_distances(queries[rows])
 
-        map_blocks(work, blocks(len(queries), machine.block_height), self._threads(queries))
+        map_blocks(work, blocks(len(queries), joint.block_height()), self._threads(queries))
         return delta
 
     def solve_distances(
@@ -174,17 +166,22 @@ class MLMRegressor(BaseRegressor):
         check_is_fitted(self)
         method = self._method(solver, initializer, tol, max_iter, trace)
         result = solve_distances(
-            self._joint_frame(), distances, method, trace, self.n_jobs, self._seed
+            self._joint.frame, distances, method, trace, self.n_jobs, self._seed
         )
         return self._in_user_units(result)
 
     def _method(
-        self, solver: Spec | None, initializer: Starts, tol: float | None, max_iter: int | None,
-        trace: Traced, warn: bool = True,
-    ) -> Method:  # fmt: skip
+        self,
+        solver: Spec | None = None,
+        initializer: Starts = None,
+        tol: float | None = None,
+        max_iter: int | None = None,
+        trace: Traced = False,
+        warn: bool = True,
+    ) -> Method:
         return choose_method(
-            self.solver if solver is None else solver,
-            self.initializer if initializer is None else initializer,
+            self._asked_for("solver", solver),
+            self._asked_for("initializer", initializer),
             self.tol if tol is None else tol,
             self.max_iter if max_iter is None else max_iter,
             wants_trace(trace),
@@ -194,18 +191,15 @@ class MLMRegressor(BaseRegressor):
         )
 
     def _threads(self, queries: np.ndarray) -> int:
-        return self._joint.machine.threads(len(queries), thread_count(self.n_jobs))
-
-    def _joint_frame(self) -> Frame:
-        return self._frame or self._joint.machine.frame()
+        return thread_count(self.n_jobs) if self._joint.is_worth_threads(len(queries)) else 1
 
     def _solve(self, X: np.ndarray, method: Method, trace: Traced) -> Result:
-        if method.per_target:
+        if method.solver.per_target:
             return self._in_user_units(self._solve_per_target(X, method))
-        machine = self._joint.machine
+        joint = self._joint
         result = solve_rows(
-            self._joint_frame(), lambda rows: machine.output_distances(X[rows]), len(X),
-            machine.block_height, method, trace, self._threads(X), self._seed,
+            joint.frame, lambda rows: joint.output_distances(X[rows]), len(X),
+            joint.block_height(), method, trace, self._threads(X), self._seed,
         )  # fmt: skip
         return self._in_user_units(result)
 
@@ -214,15 +208,19 @@ class MLMRegressor(BaseRegressor):
         result = Result.empty(len(X), n_targets, method, per_target=True)
 
         def work(rows: slice) -> None:
-            for group in self._groups:
-                weights = group.machine.source_weights(X[rows])
-                solve_per_target(group.machine.ladders, weights, result, rows, group.columns)
+            out = result.with_arrays(lambda array: array[rows])
+            for readout in self._per_target:
+                readout.solve(X[rows], method, out)
 
-        map_blocks(work, blocks(len(X), self._joint.machine.block_height), self._threads(X))
-        if n_targets == 1:
-            for name in ("cost", "n_iter", "codes", "ambiguous"):
-                setattr(result, name, getattr(result, name)[:, 0])
-        return result
+        map_blocks(work, blocks(len(X), self._joint.block_height()), self._threads(X))
+        cost_units = result.cost_unit = np.empty(n_targets)
+        for readout in self._per_target:
+            cost_units[readout.targets] = readout.cost_units
+        if n_targets > 1:
+            return result
+        flat = result.with_arrays(lambda array: array[:, 0])
+        flat.y, flat.cost_unit = result.y, cost_units[0]
+        return flat
 
     def _in_user_units(self, result: Result) -> Result:
         result.y = self._unscaled(result.y)

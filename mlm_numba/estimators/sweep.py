@@ -2,13 +2,16 @@
 
 import copy
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from mlm_numba.estimators.regressor import MLMRegressor
-from mlm_numba.estimators.training import Group
-from mlm_numba.regression.plan import check_references, count_of
+from mlm_numba.readouts.joint import WeightedOutputDistances
+from mlm_numba.readouts.multilateration import from_weights
+from mlm_numba.regression.fewer_references import Identity, NormalEquations
+from mlm_numba.regression.references import check_references, count_of
 
 NESTED = ("maximin", "random")  # selectors whose smaller sets begin their larger ones
 
@@ -35,12 +38,27 @@ def sweep_references(
 
 
 def _cut(model: MLMRegressor, n_references: int | float, n_rows: int) -> MLMRegressor | None:
-    group, count = model._joint, count_of(n_references, n_rows)
-    whole = model._groups == [group] and len(group.machine.shares) == n_rows
-    machine = group.machine.truncated(count) if whole else None
-    if machine is None:
+    """The model of the first references, if it is a corner of this one."""
+    joint, count = model._joint, count_of(n_references, n_rows)
+    first_stage, delta = joint.first_stage, joint.first_stage.regression
+    if not (
+        len(model._per_target) == 1
+        and isinstance(delta, WeightedOutputDistances)
+        and isinstance(delta.weights, NormalEquations)
+        and isinstance(delta.weights.basis, Identity)
+        and joint.n_weights == n_rows
+        and len(first_stage.points) == len(joint.references)
+    ):
         return None
+    readouts = from_weights(
+        replace(
+            first_stage, points=first_stage.points[:count], regression=delta.weights.of_first(count)
+        ),
+        delta.rows,
+        model._per_target[0].targets,
+        joint.reference_rows[:count],
+        joint.references[:count],
+    )
     smaller = copy.copy(model).set_params(n_references=n_references)
-    cut = Group(machine, group.columns, group.reference_indices[:count])
-    smaller._adopt(cut, [cut])
+    smaller._adopt(readouts.joint, [readouts.per_target])
     return smaller

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from mlm_numba.arrays import Floats
+from mlm_numba.euclidean import euclidean
 from mlm_numba.missing.mixture import Mixture, block_height, conditional_moments, expect
-from mlm_numba.regression.distances import euclidean
 from mlm_numba.runtime import memory
 from mlm_numba.runtime.threads import blocks
 

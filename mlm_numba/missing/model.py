@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlm_numba.arrays import Floats, check_count, floats
+from mlm_numba.arrays import Floats, InputError, check_count, floats
+from mlm_numba.features.scaling import check_magnitude
 from mlm_numba.missing.em import fit_mixture
 from mlm_numba.missing.mixture import Mixture, conditional_moments
-from mlm_numba.regression.inputs import check_magnitude
 from mlm_numba.runtime.threads import blas_threads
 
 Components = int | str
@@ -25,7 +25,7 @@ class RowModel(NamedTuple):
     def fit(cls, X: Floats, n_components: Components) -> "RowModel":
         size = check_components(n_components)
         if size is not None and size > len(X):
-            raise ValueError(f"n_components={size} is more than the n_samples={len(X)} rows.")
+            raise InputError(f"n_components={size} is more than the n_samples={len(X)} rows.")
         seen = ~np.isnan(X)
         counts = np.maximum(seen.sum(axis=0), 1)
         # Counted from an observed value, a constant column has a spread of exactly 0.

@@ -1,1 +1,1 @@
-"""The first stage: from inputs to predicted output distances."""
+"""The third step of a fit: the regression on the distances to the references."""

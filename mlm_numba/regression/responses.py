@@ -1,25 +1,24 @@
-"""The matrices Z whose regression on the input distances a fit can ask for.
+"""What can be regressed on the input distances: a matrix Z with a row per training row.
 
-Each adds Zᵀ F for one block of rows, where F holds the block's features, so no Z is ever whole.
+A response makes Z from one block of the scaled targets Y at a time, so that no Z is ever whole.
 """
 
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
-from mlm_numba.arrays import Floats, Ints
-from mlm_numba.regression.distances import euclidean
+from mlm_numba.arrays import Floats, Ints, floats
+from mlm_numba.euclidean import euclidean
 from mlm_numba.runtime import blas
 from mlm_numba.runtime.jit import vector_kernel
 
 
 class Response(Protocol):
-    @property
-    def size(self) -> int:
-        """The columns of Z."""
+    size: int  # the columns of Z
 
-    def add(self, cross: Floats, Y: Floats, features: Floats) -> None:
-        """cross += Zᵀ features, where Y holds the block's scaled targets."""
+    def add(self, cross: Floats, Y: np.ndarray, design: Floats) -> None:
+        """cross += Zᵀ design, for one block of rows."""
 
 
 class Targets:
@@ -28,45 +27,66 @@ class Targets:
     def __init__(self, size: int) -> None:
         self.size = size
 
-    def add(self, cross: Floats, Y: Floats, features: Floats) -> None:
-        blas.add_product(cross, Y, features)
+    def values(self, Y: np.ndarray) -> Floats:
+        return floats(Y)
+
+    def add(self, cross: Floats, Y: np.ndarray, design: Floats) -> None:
+        blas.add_product(cross, self.values(Y), design)
 
 
-class OutputDistances:
+class OutputDistances(Targets):
     """Z = Dy, whose coefficients are the B of the papers."""
 
     def __init__(self, references: Floats) -> None:
         self.references, self.size = references, len(references)
 
-    def add(self, cross: Floats, Y: Floats, features: Floats) -> None:
-        blas.add_product(cross, euclidean(Y, self.references), features)
+    def values(self, Y: np.ndarray) -> Floats:
+        return euclidean(Y, self.references)
 
 
-class Knots:
-    """Per target, each row's value shared out between the two knots around it.
+class LinearBinning:
+    """Per target, each row is shared out between the two grid values around its own.
 
-    |y − t| is linear in y between neighbouring reference targets, so a row acts exactly like these
-    two weighted knots. One target's Dy then costs O(N K) in place of O(N K²).
+    The grid holds the references' values and the target's extremes. |y − t_k| is linear in y
+    between neighbours on it, so the two shares act exactly like the row. One target's Dy then
+    costs O(N K) in place of O(N K²).
     """
 
-    def __init__(self, references: Floats, low: Floats, high: Floats) -> None:
-        self.knots = [np.unique(column) for column in np.vstack([references, low, high]).T]
-        self.offsets = np.cumsum([0, *map(len, self.knots)])
-        self.size = int(self.offsets[-1])
+    def __init__(self, references: Floats, Y: Floats) -> None:
+        values = np.vstack([references, Y.min(axis=0), Y.max(axis=0)])
+        self.grids = [np.unique(column) for column in values.T]
+        self.starts = np.cumsum([0, *map(len, self.grids)])
+        self.size = int(self.starts[-1])
 
-    def add(self, cross: Floats, Y: Floats, features: Floats) -> None:
-        for y, knots, offset in zip(Y.T, self.knots, self.offsets, strict=False):
-            place = np.interp(y, knots, np.arange(len(knots)))
-            _scatter(cross[offset : offset + len(knots)], place, np.argsort(place), features)
+    def add(self, cross: Floats, Y: np.ndarray, design: Floats) -> None:
+        for y, grid, start in zip(Y.T, self.grids, self.starts, strict=False):
+            place = np.interp(y, grid, np.arange(len(grid)))
+            _share_out(cross[start : start + len(grid)], place, np.argsort(place), design)
+
+
+@dataclass(frozen=True, eq=False)
+class WeightedValues:
+    """Target values that a query's weights fall on: value i gets shares[i] · w[sources[i]]."""
+
+    values: Floats  # (S, L), the training rows' targets or a grid
+    sources: Ints
+    shares: Floats
+
+    @classmethod
+    def one_each(cls, values: Floats, first: int = 0) -> "WeightedValues":
+        return cls(values, first + np.arange(len(values)), np.ones(len(values)))
+
+    def of_target(self, target: int) -> "WeightedValues":
+        return WeightedValues(self.values[:, [target]], self.sources, self.shares)
 
 
 @vector_kernel
-def _scatter(cross: Floats, place: Floats, order: Ints, features: Floats) -> None:
+def _share_out(cross: Floats, place: Floats, order: Ints, design: Floats) -> None:
     for i in order:  # sorted, so that the two rows of `cross` are still in cache
         below = int(place[i])
         share = place[i] - below
-        for k in range(features.shape[1]):
-            cross[below, k] += (1 - share) * features[i, k]
+        for k in range(design.shape[1]):
+            cross[below, k] += (1 - share) * design[i, k]
         if share > 0:
-            for k in range(features.shape[1]):
-                cross[below + 1, k] += share * features[i, k]
+            for k in range(design.shape[1]):
+                cross[below + 1, k] += share * design[i, k]

@@ -9,7 +9,7 @@ import numpy as np
 from mlm_numba.arrays import Floats, Ints, read_only
 from mlm_numba.parts import Part
 from mlm_numba.registry import register_selector
-from mlm_numba.regression.inputs import Rows
+from mlm_numba.regression.rows import Rows
 from mlm_numba.runtime.jit import kernel
 from mlm_numba.runtime.threads import blocks, map_blocks
 
@@ -18,10 +18,10 @@ POOL = 1024
 
 
 def select(selector: Part, rows: Rows, count: int, rng: np.random.Generator) -> Ints:
-    if next(iter(selector.parameters), None) == "rows":
+    if selector.first_argument == "rows":
         chosen = np.asarray(selector(rows, count, rng))
     else:
-        X = read_only(rows.gather()[:, : len(rows.space.columns)])
+        X = read_only(rows.whole[:, : len(rows.features.columns)])
         chosen = np.asarray(selector(X, count, rng))
     fault = index_fault(chosen, len(rows))
     if fault or len(chosen) != count:

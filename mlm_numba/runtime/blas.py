@@ -1,8 +1,8 @@
 """In-place BLAS and LAPACK on row-major blocks.
 
-These are SciPy's routines, called through their C pointers: its Python wrappers hold the GIL
-and copy any block that is part of a larger matrix. Fortran sees each block transposed, which is
-why a lower triangle is called "U" below.
+These are SciPy's routines, called through their C pointers. Its Python wrappers hold the GIL,
+which halves the speed of two threads, and copy any block that is part of a larger matrix. Fortran
+sees each block transposed, which is why a lower triangle is called "U" below.
 
 NumPy brings a BLAS of its own, and the idle threads of either spin against the other's. So all
 large products that may run on several BLAS threads go through SciPy's.
@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
+from scipy.linalg.blas import dsyrk
 from tqdm import tqdm
 
 from mlm_numba.arrays import Floats
@@ -67,7 +68,7 @@ def add_product(out: Floats, a: Floats, b: Floats) -> None:
 
 def add_gram(out: Floats, a: Floats) -> None:
     """out += aᵀ a, in the lower triangle."""
-    _call("blas", "dsyrk", b"U", b"N", len(out), len(a), 1.0, a, 1.0, out)
+    dsyrk(1.0, a.T, 1.0, out.T, overwrite_c=True)  # whole arrays, outside any pool
 
 
 def cholesky(matrix: Floats, verbose: bool = False) -> bool:

@@ -4,7 +4,7 @@ import hashlib
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 JIT_ENABLED = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
+_INNER: dict[str, Any] = {"_nrt": False, "forceinline": True, "fastmath": {"contract"}}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -32,17 +33,33 @@ def inner_kernel(function: Callable[..., Any]) -> Any:
 
     It is inlined and counts no references to its arrays, which would cost more than a step does.
     """
-    return _compile(function, _nrt=False, forceinline=True, fastmath={"contract"})
+    return _compile(function, **_INNER)
+
+
+def with_bounds_checks(function: Callable[..., Any]) -> Any:
+    """A `kernel` from the source of any function, in which a wrong index is an error."""
+    inner = getattr(function, "targetoptions", {}).get("_nrt") is False
+    source = getattr(function, "py_func", function)
+    return _compile(source, boundscheck=True, **(_INNER if inner else {}))
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
     # Numba lets a callee inherit the options that it leaves unset from whoever calls it first.
     options = {"_nrt": True, "forceinline": False, "fastmath": False} | options
     dispatcher: Any = numba.njit(function, nogil=True, error_model="numpy", **options)
-    if JIT_ENABLED:
+    # Only the library's own files are cached: an edit to any other would go unseen.
+    if JIT_ENABLED and function.__code__.co_filename in _source_names():
+        dispatcher.__reduce_ex__ = partial(_by_name_if_possible, dispatcher)
         with suppress(RuntimeError):  # nowhere to write: compile in every process
-            dispatcher._cache = _Cache(dispatcher.py_func)
+            dispatcher._cache = _Cache(function, variant=options.get("boundscheck"))
     return dispatcher
+
+
+def _by_name_if_possible(dispatcher: Any, protocol: int) -> Any:
+    """Numba pickles by value, so a user's stored step would freeze the pieces that it calls."""
+    name = dispatcher.__name__
+    exported = getattr(sys.modules.get(dispatcher.__module__), name, None)
+    return name if exported is dispatcher else dispatcher.__reduce__()
 
 
 def _digest(data: bytes) -> str:
@@ -50,13 +67,24 @@ def _digest(data: bytes) -> str:
 
 
 @cache
+def _sources() -> list[Path]:
+    package = Path(__file__).parents[1]
+    if (package / "solvers").is_dir():
+        folders = [package]
+    else:  # a checkout
+        folders = [package, *map(package.resolve().with_name, ("solvers", "initializers"))]
+    return [file for folder in folders for file in sorted(folder.rglob("[!.]*.py"))]
+
+
+@cache
+def _source_names() -> set[str]:
+    return set(map(str, _sources()))
+
+
+@cache
 def source_digest() -> str:
     """A hash of the whole library. Numba's own key misses edits to a callee in another file."""
-    package = Path(__file__).resolve().parents[1]
-    installed = (package / "solvers").is_dir()
-    beside = [] if installed else [package.with_name(n) for n in ("solvers", "initializers")]
-    files = [file for folder in (package, *beside) for file in sorted(folder.rglob("[!.]*.py"))]
-    return _digest(b"".join(file.read_bytes() for file in files))
+    return _digest(b"".join(file.read_bytes() for file in _sources()))
 
 
 class _Entries(IndexDataCacheFile):
@@ -88,9 +116,10 @@ class _Entries(IndexDataCacheFile):
 
 
 class _Cache(FunctionCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], variant: Any) -> None:
         super().__init__(function)
+        self.variant = variant  # tells apart two ways to compile one function
         self._cache_file = _Entries(self.cache_path, function)
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return super()._index_key(signature, codegen), sys.implementation.cache_tag
+        return super()._index_key(signature, codegen), sys.implementation.cache_tag, self.variant

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -25,20 +25,20 @@ def blocks(n_rows: int, most: int) -> list[slice]:
     return [slice(i * n_rows // count, (i + 1) * n_rows // count) for i in range(count)]
 
 
-@cache
-def _cores() -> int:
+def thread_count(n_jobs: int | None) -> int:
+    """Read `n_jobs` as joblib does: -1 is all cores, and None is 1 or `parallel_config`'s."""
+    if n_jobs is not None and (not isinstance(n_jobs, int | Integral) or n_jobs == 0):
+        raise ValueError(f"n_jobs must be a non-zero integer or None, got {n_jobs!r}.")
+    return _threads_for(n_jobs or joblib.parallel.get_active_backend()[1] or 1)
+
+
+@cache  # counting the cores takes longer than a small solve
+def _threads_for(n_jobs: int) -> int:
+    with joblib.parallel_config(backend="threading"):  # this machine's cores, never a cluster's
+        count = joblib.effective_n_jobs(n_jobs)
     # joblib's and Dask's workers announce their share of the machine in this variable.
     share = os.environ.get("OMP_NUM_THREADS", "")
-    return min(joblib.cpu_count(), int(share)) if share.isdigit() else joblib.cpu_count()
-
-
-def thread_count(n_jobs: int | None) -> int:
-    """Read `n_jobs` as scikit-learn does: None is 1, -1 all cores, -2 all but one."""
-    if n_jobs is None:
-        return 1
-    if not isinstance(n_jobs, int | Integral) or n_jobs == 0:
-        raise ValueError(f"n_jobs must be a non-zero integer or None, got {n_jobs!r}.")
-    return int(n_jobs) if n_jobs > 0 else max(_cores() + 1 + int(n_jobs), 1)
+    return min(count, max(int(share), 1)) if n_jobs < 0 and share.isdigit() else count
 
 
 def map_blocks(
@@ -51,6 +51,27 @@ def map_blocks(
     # A pool per call survives fork, which a global pool and Numba's prange do not.
     with blas_threads(1), ThreadPoolExecutor(min(n_threads, len(parts))) as pool:
         return list(pool.map(work, parts))
+
+
+class built_once(Generic[Outcome]):
+    """A cached property that threads build only once, which Python 3.12's no longer ensures."""
+
+    def __init__(self, build: Callable[[Any], Outcome]) -> None:
+        self.build, self.__doc__ = build, build.__doc__
+
+    def __get__(self, owner: Any, kind: type | None = None) -> Outcome:
+        if owner is None:
+            return self  # type: ignore[return-value]
+        state, name = vars(owner), self.build.__name__
+        key = os.getpid(), id(owner), name  # a lock that was held during a fork stays held
+        with _building.setdefault(key, threading.Lock()):
+            if name not in state:
+                state[name] = self.build(owner)
+        _building.pop(key, None)
+        return state[name]
+
+
+_building: dict[tuple[int, int, str], threading.Lock] = {}
 
 
 class _BlasLimits:
@@ -100,7 +121,7 @@ def _blas_libraries() -> list[Any]:
 
 def blas_threads(most: int) -> AbstractContextManager[None]:
     """Let BLAS use at most so many threads: its spinning ones would starve a pool of ours."""
-    return UNLIMITED if most >= max(_cores(), 2) else _limited(most)
+    return UNLIMITED if most >= max(_threads_for(-1), 2) else _limited(most)
 
 
 @contextmanager

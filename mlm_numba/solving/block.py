@@ -6,94 +6,117 @@ import numpy as np
 
 from mlm_numba.arrays import Bools, Floats, read_only
 from mlm_numba.parts import Part
-from mlm_numba.reduced import Frame, Minimum, Problem, is_ambiguous, reduce, reduced_cost
+from mlm_numba.reduced import (
+    SINGLE_TARGET,
+    Frame,
+    Minimum,
+    Problem,
+    is_ambiguous,
+    reduce,
+    reduced_cost,
+)
 from mlm_numba.runtime.jit import inner_kernel, kernel
 from mlm_numba.runtime.stages import stage
 from mlm_numba.solving import status
 from mlm_numba.solving.driver import iterate
-from mlm_numba.solving.method import Method, is_step
+from mlm_numba.solving.method import Method
 from mlm_numba.solving.results import Result
 
 
 def solve_block(
-    frame: Frame, distances: Floats, method: Method, seed: tuple[int, int], traced: Bools,
-    out: Result, rows: slice,
-) -> tuple[Problem, Floats | None]:  # fmt: skip
-    """Fill `rows` of `out`. Returns the reduced problem and the driver's log, for traces."""
-    references, distances = read_only(frame.references), read_only(distances)
-    n_iter, codes, log = out.n_iter[rows], out.codes[rows], None
+    frame: Frame,
+    distances: Floats,
+    method: Method,
+    seed: tuple[int, int],
+    traced: Bools,
+    out: Result,
+) -> tuple[Problem, Floats | None]:
+    """Fill `out`. Returns the reduced problem and the driver's log, for traces."""
+    given, solver = (read_only(frame.references), read_only(distances)), method.solver
     with stage("reduction"):
-        problem = reduce(frame, distances)
+        problem = reduce(frame, given[1])
     if method.initializers:
         with stage("start"):
-            z = _best_start(references, distances, problem, method.initializers, seed)
+            z = _best_start(given, problem, method, seed)
+    if not solver.is_step:
+        start = frame.from_reduced(z) if method.initializers else None
+        _solve_at_once(given, problem, start, method, out)
+        return problem, None
     with stage("iterations"):
-        solver = method.solver
-        if is_step(solver):
-            log = iterate(solver, problem, z, method.tol, method.max_iter, n_iter, codes, traced)
-        else:
-            start = frame.from_reduced(z) if method.initializers else None
-            answers = solver(references, distances, problem=problem, start=start)
-            if isinstance(answers, Minimum):
-                z, n_iter[:], codes[:] = answers.z, answers.n_iter, status.CONVERGED
-            else:
-                y = _checked(solver, answers, problem, several=False)
-                z = frame.to_reduced(y)
-                n_iter[:] = 0
-                codes[:] = status.judge_answers(
-                    frame.eigenvalues, problem.c, problem.b, z, method.tol
-                )
-    with stage("result"):
-        _finish(
-            frame.centre, frame.unit, frame.axes, frame.eigenvalues, frame.cost_unit,
-            problem.c, problem.b, problem.variance, z,
-            out.y[rows], out.cost[rows], codes, out.ambiguous[rows],
-        )  # fmt: skip
-        if not is_step(solver) and not isinstance(answers, Minimum):
-            # As given, without the rounding of two rotations.
-            np.copyto(out.y[rows], y, where=(codes != status.NON_FINITE)[:, None])
+        log = iterate(
+            solver, problem, z, method.tol, method.max_iter, out.n_iter, out.codes, traced
+        )
+    _finish(problem, z, out)
     return problem, log
 
 
+def solve_single_targets(c: Floats, b: Floats, variance: Floats, method: Method) -> Result:
+    """Solve single-target problems of any shape, as one flat block in reduced units.
+
+    Reduced, they all have the same frame.
+    """
+    out = Result.empty(c.size, 1, method)
+    problem = Problem(SINGLE_TARGET, c.ravel(), b.reshape(-1, 1), variance.ravel())
+    _solve_at_once((), problem, None, method, out)
+    return out
+
+
+def _solve_at_once(
+    given: tuple[Floats, ...], problem: Problem, start: Floats | None, method: Method, out: Result
+) -> None:
+    """Run a solver of whole blocks."""
+    solver, frame = method.solver, problem.frame
+    with stage("iterations"):
+        if solver.per_target:
+            answers = solver(problem)
+        else:
+            answers = solver(*given, problem=problem, start=start)
+    if isinstance(answers, Minimum):
+        z = _shaped(solver, answers.z, problem.b.shape)
+        out.n_iter[:], out.codes[:] = answers.n_iter, status.CONVERGED
+        _finish(problem, z, out)
+        return
+    y = _shaped(solver, answers, out.y.shape)
+    if not np.isfinite(y[np.isfinite(problem.variance)]).all():
+        raise solver.broken("returned NaN or infinity")
+    z = frame.to_reduced(y)
+    out.codes[:] = status.judge_answers(frame.eigenvalues, problem.c, problem.b, z, method.tol)
+    _finish(problem, z, out)
+    # As given, without the rounding of two rotations.
+    np.copyto(out.y, y, where=(out.codes != status.NON_FINITE)[:, None])
+
+
 def _best_start(
-    references: Floats,
-    distances: Floats,
-    problem: Problem,
-    initializers: tuple[Part, ...],
-    seed: tuple[int, int],
+    given: tuple[Floats, Floats], problem: Problem, method: Method, seed: tuple[int, int]
 ) -> Floats:
-    # Seeding takes as long as solving a point, so it is skipped if all call theirs `_rng`.
-    draws = any("_rng" not in part.parameters for part in initializers)
-    frame, rng = problem.frame, np.random.default_rng(seed) if draws else None
-    z, lowest = np.empty(problem.b.shape), np.empty(len(distances))
-    for part in initializers:
-        returned = part(references, distances, rng, problem=problem)
-        starts = _checked(part, returned, problem, several=True)
-        starts = starts.reshape(len(z), -1, len(frame.centre))
-        _keep_lowest(
-            starts, frame.centre, frame.unit, frame.axes, frame.eigenvalues, problem.c, problem.b,
-            part is initializers[0], z, lowest,
+    frame, n, n_targets = problem.frame, len(problem.c), len(problem.frame.centre)
+    rng = np.random.default_rng(seed) if method.uses_rng else None
+    z, lowest = np.empty(problem.b.shape), np.empty(n)
+    for part in method.initializers:
+        starts = _shaped(part, part(*given, rng, problem=problem), (n, n_targets), several=True)
+        finite = _keep_lowest(
+            starts.reshape(n, -1, n_targets), frame.centre, frame.unit, frame.axes,
+            frame.eigenvalues, problem.c, problem.b, problem.variance,
+            part is method.initializers[0], z, lowest,
         )  # fmt: skip
+        if not finite:
+            raise part.broken("returned NaN or infinity")
     return z
 
 
-def _checked(part: Part, returned: Any, problem: Problem, several: bool) -> Floats:
-    if part.builtin:
-        return returned
-    y, n, size = part.numbers(returned), len(problem.c), len(problem.frame.centre)
-    if y.ndim not in (2, 2 + several) or (len(y), y.shape[-1]) != (n, size) or not y.size:
-        raise part.broken(f"returned shape {y.shape} where n = {n} and L = {size}")
-    if not np.isfinite(y[np.isfinite(problem.variance)]).all():
-        raise part.broken("returned NaN or infinity")
+def _shaped(part: Part, returned: Any, shape: tuple[int, ...], several: bool = False) -> Floats:
+    y = part.numbers(returned)
+    if y.ndim not in (2, 2 + several) or (len(y), y.shape[-1]) != shape or not y.size:
+        raise part.broken(f"returned shape {y.shape} where n = {shape[0]} and L = {shape[1]}")
     return y
 
 
 @kernel
 def _keep_lowest(
     starts: Floats, centre: Floats, unit: float, axes: Floats, eigenvalues: Floats,
-    c: Floats, b: Floats, first: bool, z: Floats, lowest: Floats,
-) -> None:  # fmt: skip
-    """Put in z each candidate start whose J is the lowest so far."""
+    c: Floats, b: Floats, variance: Floats, first: bool, z: Floats, lowest: Floats,
+) -> bool:  # fmt: skip
+    """Put in z each start whose J is the lowest so far. False if a sound query's is not finite."""
     candidate = np.empty(z.shape[1])
     for q in range(len(starts)):
         for option in range(starts.shape[1]):
@@ -103,15 +126,28 @@ def _keep_lowest(
                 offset = (starts[q, option, j] - centre[j]) / unit
                 for i in range(len(candidate)):
                     candidate[i] += offset * axes[j, i]
+            if not np.isfinite(candidate[0]) and np.isfinite(variance[q]):
+                return False
             cost = reduced_cost(candidate, eigenvalues, c[q], b[q])
             if (first and option == 0) or cost < lowest[q]:
                 lowest[q] = cost
                 for i in range(len(candidate)):
                     z[q, i] = candidate[i]
+    return True
+
+
+def _finish(problem: Problem, z: Floats, out: Result) -> None:
+    """From reduced answers to y, J and the flags."""
+    frame = problem.frame
+    with stage("result"):
+        _write_answers(
+            frame.centre, frame.unit, frame.axes, frame.eigenvalues, frame.cost_unit,
+            problem.c, problem.b, problem.variance, z, out.y, out.cost, out.codes, out.ambiguous,
+        )  # fmt: skip
 
 
 @inner_kernel
-def _finish(
+def _write_answers(
     centre: Floats, unit: float, axes: Floats, eigenvalues: Floats, cost_unit: float,
     c: Floats, b: Floats, variance: Floats, z: Floats,
     y: Floats, cost: Floats, codes: np.ndarray, ambiguous: Bools,

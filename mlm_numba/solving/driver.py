@@ -1,20 +1,18 @@
 """The iteration loop, the stopping rule and the trace, once for all iterative solvers."""
 
-from contextlib import nullcontext
 from functools import lru_cache
 from typing import Any
 
 import numba
 import numpy as np
 from numba import types
-from numba.core.errors import NumbaError
 from numba.typed import List
 
 from mlm_numba.arrays import Bools, Floats, Ints
 from mlm_numba.parts import Part
-from mlm_numba.reduced import Problem
+from mlm_numba.reduced import Problem, reduced_gradient
 from mlm_numba.runtime import memory
-from mlm_numba.runtime.jit import JIT_ENABLED, inner_kernel, kernel
+from mlm_numba.runtime.jit import JIT_ENABLED, inner_kernel, kernel, with_bounds_checks
 from mlm_numba.solving import status
 from mlm_numba.steps import Point, dot
 
@@ -48,9 +46,8 @@ def iterate(
     log = np.empty((8 * n_traced, N_FIELDS + z.shape[1])) if n_traced else _NO_LOG
     progress = 0, 0
     while True:
-        with nullcontext() if solver.builtin else solver.blamed():
-            task = problem.c, problem.b, z, tol, max_iter, n_iter, codes, traced, log, *progress
-            progress = done, n_logged = _iterate(step, problem.frame.eigenvalues, task)
+        task = problem.c, problem.b, z, tol, max_iter, n_iter, codes, traced, log, *progress
+        progress = done, n_logged = solver.run(_iterate, step, problem.frame.eigenvalues, task)
         if done == len(z):
             return log[:n_logged].copy() if n_traced else log
         memory.require(4 * log.size, "The trace", TRACE_REMEDY)
@@ -64,28 +61,27 @@ def compiled_step(solver: Part) -> tuple[Any, Any]:
     It travels in a typed list, which Numba unpacks in 1 µs; a bare function takes 50. The
     function comes second, because the pointer does not keep it alive.
     """
+    step = solver.run(_compile_step, solver)
+    return (_as_list.compile((_STEP_POINTER,))(step) if JIT_ENABLED else [step]), step
+
+
+def _compile_step(solver: Part) -> Any:
+    step = with_bounds_checks(solver.function)
+    values = tuple((solver.defaults | solver.options).values())
+    if not JIT_ENABLED:
+        return lambda point, s: step(point, s, *values)
     try:
-        step = solver.function if solver.builtin and not solver.defaults else _compile_own(solver)
-        if not JIT_ENABLED:
-            return [step], step
-        step.compile(_STEP)
-    except (NumbaError, TypeError) as error:
-        raise solver.not_compiled(error) from error
-    return _as_list.compile((_STEP_POINTER,))(step), step
-
-
-def _compile_own(solver: Part) -> Any:
-    """Afresh, so that no cache is stale and a wrong index is an error, not a crash."""
-    compile_ = numba.njit(nogil=True, error_model="numpy", boundscheck=True)
-    step, values = compile_(solver.source), tuple((solver.defaults | solver.options).values())
-    if JIT_ENABLED:
         step.compile((_POINT, _VECTOR, *map(numba.typeof, values)))
-        returned = step.nopython_signatures[0].return_type
-        kinds = list(getattr(returned, "types", []))  # a tuple's
-        # Numba would cast a swapped pair without a word.
-        if len(kinds) != 2 or kinds[0] == types.boolean or isinstance(kinds[1], types.Float):
-            raise solver.broken(f"returns {returned}, not a number and then True or False")
-    return compile_(lambda point, s: step(point, s, *values))
+    except TypeError as error:
+        raise solver.broken(f"does not compile: {error}") from error
+    returned = step.nopython_signatures[0].return_type
+    if returned == _STEP.return_type and not values:
+        return step
+    kinds = list(getattr(returned, "types", []))  # a tuple's
+    # Numba would cast a swapped pair without a word.
+    if len(kinds) != 2 or kinds[0] == types.boolean or isinstance(kinds[1], types.Float):
+        raise solver.broken(f"returns {returned}, not a number and then True or False")
+    return numba.njit(_STEP, nogil=True)(lambda point, s: step(point, s, *values))
 
 
 @kernel
@@ -111,20 +107,16 @@ def _loop(
     c, b, answers, tol, max_iter, n_iter, codes, traced, log, first, n_logged = arguments
     z, g, s, scratch = work
     size = len(z)
-    radius = 1.0 if eigenvalues[-1] > 0 else 0.0
     for q in range(first, len(answers)):
-        norm = 0.0
         for i in range(size):
             z[i] = answers[q, i]
-            norm += z[i] * z[i]
+        norm = dot(z, z)
         for i in range(len(scratch)):
             scratch[i] = 0.0
         tracing, row = len(traced) > 0 and traced[q], n_logged
         iteration, step_norm, damping, accepted = 0, np.nan, np.nan, True
         while True:
-            mu, scale = norm + c[q], np.sqrt(norm) + radius
-            for i in range(size):
-                g[i], s[i] = (mu + 2 * eigenvalues[i]) * z[i] - b[q, i], 0.0
+            mu, scale = reduced_gradient(z, norm, eigenvalues, c[q], b[q], g, s)
             point = Point(z, g, mu, eigenvalues, iteration, scratch)
             if tracing:
                 if row == len(log):

@@ -1,13 +1,12 @@
 """Turn the user's choice of solver, initialiser and tolerances into a checked pairing."""
 
-import re
 import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from mlm_numba.arrays import check_count, check_non_negative
 from mlm_numba.parts import Part, Spec
-from mlm_numba.registry import INITIALIZERS, SOLVERS
+from mlm_numba.registry import INITIALIZERS, SOLVERS, listed
 
 Starts = Spec | Sequence[Spec] | None
 
@@ -23,17 +22,8 @@ class Method(NamedTuple):
         return "+".join(part.name for part in self.initializers) or None
 
     @property
-    def per_target(self) -> bool:
-        return self.solver.function is SOLVERS.parts["cubic"].function
-
-
-def is_step(solver: Part) -> bool:
-    """A solver of whole blocks names its first argument `references`; any other is a step."""
-    return next(iter(solver.parameters), None) != "references"
-
-
-def takes_start(solver: Part) -> bool:
-    return is_step(solver) or "start" in solver.parameters
+    def uses_rng(self) -> bool:
+        return any(part.uses_rng for part in self.initializers)
 
 
 def choose_method(
@@ -49,13 +39,13 @@ def choose_method(
     if isinstance(solver, str) and solver == "auto":
         solver = "damped_newton" if tracing or initializer is not None else default
     part = SOLVERS.resolve(solver)
-    if tracing and not is_step(part):
-        iterative = ", ".join(other.name for other in SOLVERS if is_step(other))
+    if tracing and not part.is_step:
+        iterative = ", ".join(other.name for other in SOLVERS if other.is_step)
         raise ValueError(
             f"The solver {part.name!r} has no iterations to trace. These do: {iterative}."
         )
     starts = _resolve_starts("t_mean" if initializer is None else initializer)
-    if not takes_start(part):
+    if not part.takes_start:
         starts = ()
         if initializer is not None and warn:
             message = f"The solver {part.name!r} takes no start, so the initializer is ignored."
@@ -66,12 +56,7 @@ def choose_method(
 
 
 def _resolve_starts(initializer: Starts) -> tuple[Part, ...]:
-    if isinstance(initializer, str):
-        # "t_mean+lls" is how results name a list, and how a command line gives one.
-        initializer = (
-            re.split(r"\+(?![^(]*\))", initializer) if "+" in initializer else [initializer]
-        )
-    specs = initializer if isinstance(initializer, list | tuple) else [initializer]
+    specs = listed(initializer)
     if not specs:
         raise ValueError("The list of initializers is empty.")
     return tuple(dict.fromkeys(map(INITIALIZERS.resolve, specs)))

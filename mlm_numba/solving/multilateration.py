@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 
 from mlm_numba.arrays import Floats, Seed, as_matrix, draw_seed
 from mlm_numba.parts import Spec
-from mlm_numba.reduced import Frame, Problem, make_frame
+from mlm_numba.reduced import Frame, Problem, make_frame, reduce
 from mlm_numba.runtime import memory
 from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
 from mlm_numba.solving import status
 from mlm_numba.solving.block import solve_block
-from mlm_numba.solving.driver import TRACE_REMEDY
+from mlm_numba.solving.driver import TRACE_REMEDY, iterate
 from mlm_numba.solving.method import Method, Starts, choose_method
 from mlm_numba.solving.results import Result
 from mlm_numba.solving.traces import UNTRACED, Trace, Traced, join_blocks, traced_mask, wants_trace
@@ -52,7 +52,9 @@ def multilaterate(
         raise ValueError(f"references is empty: its shape is {references.shape}.")
     method = choose_method(solver, initializer, tol, max_iter, wants_trace(trace), "exact")
     frame = make_frame(references)
-    return solve_distances(frame, distances, method, trace, n_jobs, draw_seed(random_state))
+    # A solve that draws nothing leaves NumPy's global generator alone.
+    seed = draw_seed(random_state) if method.uses_rng or random_state is not None else 0
+    return solve_distances(frame, distances, method, trace, n_jobs, seed)
 
 
 def solve_distances(
@@ -65,8 +67,10 @@ def solve_distances(
         raise ValueError(
             f"distances has {matrix.shape[1]} columns, but there are {n_references} references."
         )
-    if method.per_target and n_targets > 1:
-        raise ValueError(f"cubic solves for one target, not {n_targets}: use solver='exact'.")
+    if method.solver.per_target and n_targets > 1:
+        raise ValueError(
+            f"{method.solver.name} solves for one target, not {n_targets}: use solver='exact'."
+        )
     # About 1 ms of work, so that a smaller job stays on one thread.
     height = max(2**20 // (n_references + 16 * n_targets + 100), 16)
     result = solve_rows(frame, matrix.__getitem__, len(matrix), height, method, trace, n_jobs, seed)
@@ -102,9 +106,9 @@ def solve_rows(
     logged: list[int] = []
 
     def work(rows: slice) -> tuple[Problem, Floats] | None:
-        block_seed = (seed, rows.start)
+        out = result if rows == slice(0, n) else result.with_arrays(lambda array: array[rows])
         problem, log = solve_block(
-            frame, distances_of(rows), method, block_seed, traced[rows], result, rows
+            frame, distances_of(rows), method, (seed, rows.start), traced[rows], out
         )
         if not tracing or log is None:
             return None
@@ -122,6 +126,12 @@ def solve_rows(
 
 
 def _refuse_broken_step(method: Method, result: Result) -> None:
-    """One point's failed step is a status. A user's step that fails on all is a mistake."""
-    if not method.solver.builtin and len(result.codes) and (result.codes == status.SINGULAR).all():
-        raise method.solver.broken("gave a step of NaN or infinity at every point")
+    """A failed step is a status. If it fails everywhere, and on an easy problem, it is wrong."""
+    codes, solver = result.codes, method.solver
+    if len(codes) and codes[0] == status.SINGULAR and (codes == status.SINGULAR).all():
+        corners = np.vstack([np.eye(result.y.shape[1]), -2 * np.eye(result.y.shape[1])])
+        easy = reduce(make_frame(corners), np.linalg.norm(corners, axis=1)[None])
+        start, code = easy.frame.to_reduced(np.full(easy.b.shape, 0.5)), np.empty(1, np.int8)
+        iterate(solver, easy, start, method.tol, method.max_iter, np.empty(1, int), code, UNTRACED)
+        if code[0] == status.SINGULAR:
+            raise solver.broken("gave a step of NaN or infinity at every point")

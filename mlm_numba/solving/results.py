@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -43,7 +44,7 @@ class Result:
     solver: str
     initializer: str | None
     trace: Trace | None = None
-    cost_unit: float = np.nan  # K ρ⁴, for the references' RMS radius ρ
+    cost_unit: float | Floats = np.nan  # K ρ⁴, for the references' RMS radius ρ; or each target's
 
     @classmethod
     def empty(cls, n: int, n_targets: int, method: Method, per_target: bool = False) -> Result:
@@ -57,6 +58,15 @@ class Result:
             method.solver.name,
             method.initializer_name,
         )
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        return self.y, self.cost, self.n_iter, self.codes, self.ambiguous
+
+    def with_arrays(self, change: Callable[[np.ndarray], np.ndarray]) -> Result:
+        """With a view of each of its arrays, through which part of it can be filled."""
+        y, cost, n_iter, codes, ambiguous = map(change, self.arrays)
+        return Result(y, cost, n_iter, codes, ambiguous, self.solver, self.initializer)
 
     @property
     def converged(self) -> Bools:
@@ -76,6 +86,11 @@ class Result:
         On real data, stopping early in the right basin leaves about 1e-9 of K ρ⁴, where ρ is the
         references' RMS radius, and a wrong basin 1e-5 or more.
         """
+        if self.cost.shape != best.cost.shape:
+            raise ValueError(
+                f"{self.label} has costs of shape {self.cost.shape}, and {best.label} of "
+                f"{best.cost.shape}: they did not solve the same problems."
+            )
         return self.cost - best.cost <= GLOBAL_GAP * self.cost_unit
 
     def to_frame(self) -> pd.DataFrame:

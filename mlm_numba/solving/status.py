@@ -3,7 +3,7 @@
 import numpy as np
 
 from mlm_numba.arrays import Floats
-from mlm_numba.reduced import ROUNDING
+from mlm_numba.reduced import ROUNDING, reduced_gradient
 from mlm_numba.runtime.jit import inner_kernel, kernel
 from mlm_numba.steps import Point, dot, shifted_step
 
@@ -50,11 +50,7 @@ def judge_answers(eigenvalues: Floats, c: Floats, b: Floats, z: Floats, tol: flo
     """The status of answers that were found without the driver."""
     codes = np.empty(len(z), np.int8)
     g, s = np.empty(z.shape[1]), np.zeros(z.shape[1])
-    radius = 1.0 if eigenvalues[-1] > 0 else 0.0
     for q in range(len(z)):
-        norm = dot(z[q], z[q])
-        for i in range(len(g)):
-            g[i] = (norm + c[q] + 2 * eigenvalues[i]) * z[q, i] - b[q, i]
-        point = Point(z[q], g, norm + c[q], eigenvalues, 0, s)
-        codes[q] = judge(point, np.sqrt(norm) + radius, tol, s)
+        mu, scale = reduced_gradient(z[q], dot(z[q], z[q]), eigenvalues, c[q], b[q], g, s)
+        codes[q] = judge(Point(z[q], g, mu, eigenvalues, 0, s), scale, tol, s)
     return codes

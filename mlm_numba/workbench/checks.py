@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from mlm_numba.arrays import Floats
+from mlm_numba.distances.distance import Distance
 from mlm_numba.estimators.regressor import MLMRegressor
+from mlm_numba.euclidean import euclidean
 from mlm_numba.parts import ContractError, Part
 from mlm_numba.registry import REGISTRIES, registry_of
-from mlm_numba.regression.distances import euclidean
-from mlm_numba.regression.inputs import InputSpace
-from mlm_numba.solving.method import is_step, takes_start
 from mlm_numba.solving.multilateration import multilaterate
 
 Finding = tuple[bool, str]
@@ -46,7 +45,11 @@ def _find(part: Any, kind: str | None) -> Part:
         return registry_of(kind).resolve(part)
     name = part.partition("(")[0] if isinstance(part, str) else None
     function = getattr(part, "func", part)
-    homes = [r for r in REGISTRIES if any(p.name == name or p.function is function for p in r)]
+    homes = [
+        registry
+        for registry in REGISTRIES.values()
+        if any(each.name == name or each.function is function for each in registry)
+    ]
     if len(homes) != 1:
         where = "as several kinds of part" if homes else "nowhere"
         raise ValueError(f"{part!r} is registered {where}: say which it is, as in kind='solver'.")
@@ -77,15 +80,15 @@ def _check_solver(part: Part) -> Iterator[Finding]:
         truth = multilaterate(references, distances).y
         return truth + 0.1 * references.std(axis=0) * rng.standard_normal(truth.shape)
 
-    start = near_the_answer if takes_start(part) else None
+    start = near_the_answer if part.takes_start else None
     for name, references, truth, distances in _problems():
-        if part.name == "cubic" and truth.shape[1] > 1:
+        if part.per_target and truth.shape[1] > 1:
             continue
         result = multilaterate(references, distances, part, start, tol=1e-7, random_state=0)
         share = _share_found(result.y, truth, references)
         how = f" from nearby, in {result.n_iter.mean():.1f} iterations" if start else ""
         yield share >= 0.95, f"{name}: finds {share:.0%} of the true points{how}"
-    if is_step(part):
+    if part.is_step:
         first = multilaterate(references, distances, part, start, max_iter=1, trace=True).trace
         moved = first is not None and first.to_frame()["step_norm"].sum() > 0
         yield moved, "it writes its step into s (`s[:] = ...`; a bare `s = ...` does not)"
@@ -119,12 +122,12 @@ def _predicts(**settings: Any) -> Finding:
 
 def _check_distance(part: Part) -> Iterator[Finding]:
     X = _table()[0]
-    space = InputSpace(X, part, "minmax")
-    points = space.embed(X)
-    matrix = space.pairwise(points, points)
+    distance = Distance.fit(part, X)
+    points = distance.embed(X)
+    matrix = distance.pairwise(points, points)
     tolerance = 1e-6 * matrix.max()
     yield matrix.diagonal().max() <= tolerance, "a row is at distance 0 from itself"
-    block = space.pairwise(space.embed(X[:7]), points[20:40])
+    block = distance.pairwise(distance.embed(X[:7]), points[20:40])
     yield abs(block - matrix[:7, 20:40]).max() <= tolerance, "a block equals that part of the whole"
     yield _predicts(distance=part, n_references=20)
 

@@ -16,7 +16,7 @@ from mlm_numba.estimators.regressor import MLMRegressor
 from mlm_numba.initializers.delta_pm import QUICK_TARGETS
 from mlm_numba.parts import Spec
 from mlm_numba.registry import INITIALIZERS, SOLVERS
-from mlm_numba.solving.method import Starts, is_step, takes_start
+from mlm_numba.solving.method import Starts
 from mlm_numba.solving.multilateration import multilaterate
 from mlm_numba.solving.results import Result
 from mlm_numba.solving.traces import Traced
@@ -85,7 +85,7 @@ def compare(
         raise ValueError(f"y has shape {np.shape(y)}, but the answers have {exact.y.shape}.")
     results, rows = {}, {}
     for solver, initializer in pairings(solvers, initializers, exact.y[0].size):
-        traceable = is_step(SOLVERS.resolve(solver))
+        traceable = SOLVERS.resolve(solver).is_step
         result = solve(distances, solver, initializer, trace=trace if traceable else False)
         row = scores(result, exact)
         row["us_per_point"] = time_per_point(
@@ -109,7 +109,11 @@ def pairings(
 ) -> list[tuple[Any, Any]]:
     """Each solver with each initialiser, or once if it takes no start."""
     if solvers is None:
-        solvers = [part.name for part in SOLVERS if takes_start(part) or not part.builtin]
+        solvers = [
+            part.name
+            for part in SOLVERS
+            if (part.takes_start or not part.builtin) and (n_targets == 1 or not part.per_target)
+        ]
     if initializers is None:
         too_slow = "delta_pm" if n_targets > QUICK_TARGETS else None
         initializers = [name for name in INITIALIZERS.parts if name != too_slow]
@@ -117,7 +121,7 @@ def pairings(
     return [
         (solver, start)
         for solver in (solvers if isinstance(solvers, list | tuple) else [solvers])
-        for start in (starts if takes_start(SOLVERS.resolve(solver)) else [None])
+        for start in (starts if SOLVERS.resolve(solver).takes_start else [None])
     ]
 
 

@@ -3,30 +3,33 @@
 With conditional means m and total conditional variances v, ESD(a, b) = ‖m_a − m_b‖² + v_a + v_b.
 """
 
-import copy
-from typing import Any, Self
+from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mlm_numba.arrays import Floats, as_matrix, floats
+from mlm_numba.euclidean import euclidean
 from mlm_numba.missing.mixture import Mixture
 from mlm_numba.missing.model import Components, RowModel, check_components
 from mlm_numba.registry import register_distance
-from mlm_numba.regression.distances import euclidean
+from mlm_numba.runtime.threads import built_once
 
 SPARE_ROWS = 2_000  # of a complete table, kept in case a query has gaps
 
 
-@register_distance("esd")
+@register_distance("esd", checked=False)
+@dataclass(eq=False)
 class ESD:
     """The root of the expected squared distance: Euclidean wherever nothing is missing."""
 
-    def __init__(self, n_components: Components = "auto") -> None:
-        check_components(n_components)
-        self.n_components = n_components
-        self.model: RowModel | None = None
-        self.spare = np.empty((0, 0))
+    n_components: Components = "auto"
+    model: RowModel | None = field(default=None, init=False)  # None if the rows were complete
+    spare: Floats = field(default_factory=lambda: np.empty((0, 0)), init=False)
+
+    def __post_init__(self) -> None:
+        check_components(self.n_components)
 
     def fit(self, X: Floats) -> Self:
         if np.isnan(X).any():
@@ -40,9 +43,7 @@ class ESD:
         """The conditional means, with the total variance as a last column."""
         if not np.isnan(X).any():
             return _with_variance(X, 0.0)
-        if self.model is None:
-            self.model = RowModel.fit(self.spare, self.n_components)
-        means, variances = self.model.moments(X)
+        means, variances = (self.model or self._model_of_spare_rows).moments(X)
         return _with_variance(means, variances.sum(axis=1))
 
     def pairwise(self, A: Floats, B: Floats) -> Floats:
@@ -50,17 +51,17 @@ class ESD:
 
     def rescaled(self, factors: Floats) -> "ESD":
         """What `fit` would give on X · factors, without running EM again."""
-        other = copy.copy(self)
-        if len(self.spare):
-            other.spare, other.model = self.spare * factors, None
-        elif self.model is not None:
+        other = ESD(self.n_components)
+        if self.model is None:
+            other.spare = self.spare * factors
+        else:
             location, spread = self.model.location * factors, self.model.spread * factors
             other.model = self.model._replace(location=location, spread=spread)
         return other
 
-    def __getstate__(self) -> dict[str, Any]:
-        # A model fitted on demand is only a memo: what is stored does not depend on past queries.
-        return self.__dict__ | ({"model": None} if len(self.spare) else {})
+    @built_once
+    def _model_of_spare_rows(self) -> RowModel:
+        return RowModel.fit(self.spare, self.n_components)
 
 
 def _with_variance(means: Floats, variance: Floats | float) -> Floats:

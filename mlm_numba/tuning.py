@@ -4,15 +4,18 @@ The smoothed model is kernel ridge on the doubly centred −D, with a free inter
 measured here as a share of the mean distance, which keeps its meaning when the weights change.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from mlm_numba.arrays import Floats, Ints
-from mlm_numba.regression.inputs import InputSpace
-from mlm_numba.regression.interpolation import Interpolant, Square
-from mlm_numba.regression.least_squares import fold
-from mlm_numba.regression.scaling import column_ranges
+from mlm_numba.arrays import Floats, Ints, floats
+from mlm_numba.distances.distance import Distance
+from mlm_numba.features.scaling import column_ranges
+from mlm_numba.parts import Part
+from mlm_numba.regression.distance_matrix import DistanceMatrix
+from mlm_numba.regression.inverse import invert
+from mlm_numba.regression.training_set import TrainingSet
 from mlm_numba.runtime.threads import blas_threads, blocks, map_blocks
 
 TUNING_ROWS = 2_000  # an eigendecomposition of this size takes about a second
@@ -26,30 +29,36 @@ MAX_ROUNDS = 4
 LEAST_WEIGHT = 1e-3  # so that rows which differ only in an ignored input stay apart
 
 
-class Settings(NamedTuple):
-    """None stands for one that is still to be chosen."""
+class Given(NamedTuple):
+    """None stands for a value that is still to be chosen."""
 
-    weights: Floats | None  # per varying input
-    exponent: float | None
-    smoothing: float | None  # γ, in the units of the weighted and raised distances
+    weights: Floats | None = None  # per column of X
+    exponent: float | None = None
+    smoothing: float | None = None  # γ, in the units of the weighted and raised distances
 
 
 class Tuned(NamedTuple):
-    space: InputSpace  # weighted and raised
-    smoothing: float
-    importances: Floats  # per input, as shares
-    blurred: Ints  # the targets that would do much better with less smoothing
+    untuned: TrainingSet
+    training: TrainingSet  # with the learnt distance and the smoothing
+    importances: Floats  # per column of X, as shares
+    blurred: Ints  # the columns of Y that would do much better with less smoothing
 
 
 class _Model:
-    """The smoothed model of some rows."""
+    """The smoothed model of some rows, whose features are X."""
 
-    def __init__(self, space: InputSpace, X: np.ndarray, Y: Floats) -> None:
-        self.space, self.X, self.Y = space, X, Y
-        self.points = space.embed(X)
-        self.distances = space.pairwise(self.points, self.points)
+    def __init__(self, part: Part, distance: Distance, X: Floats, Y: Floats) -> None:
+        self.part, self.distance, self.X, self.Y = part, distance, X, Y
+        self.points = distance.embed(X)
+        self.distances = distance.pairwise(self.points, self.points)
         np.fill_diagonal(self.distances, 0)
         self.unit = float(self.distances.mean()) or 1.0
+
+    def of_rows(self, rows: slice | np.ndarray) -> "_Model":
+        return _Model(self.part, self.distance, self.X[rows], self.Y[rows])
+
+    def with_distance(self, distance: Distance) -> "_Model":
+        return _Model(self.part, distance, self.X, self.Y)
 
     def scores(self, smoothing: float | None) -> tuple[float, float, Ints]:
         """The least leave-one-out error, its smoothing as a share, and the targets it blurs."""
@@ -60,17 +69,13 @@ class _Model:
         return errors[best].sum(), shares[best], blurred
 
     def fit(self, share: float) -> "_Model":
-        square = Square(self.space, self.points, 1, merge=False)
-        self.linear = fold(Interpolant(square, share * self.unit), self.Y.copy())
+        matrix = DistanceMatrix(self.distance, self.points, 1, merge=False)
+        self.coefficients = invert(matrix, share * self.unit).fold(self.Y.copy())
         return self
 
-    def squared_errors(self, X: np.ndarray, Y: Floats) -> Floats:
-        predicted = self.linear(self.space.pairwise(self.points, self.space.embed(X))).T
-        return ((predicted - Y) ** 2).sum(axis=1)
-
-    @property
-    def weights(self) -> Floats:
-        return self.space.weights[self.space.columns]
+    def squared_errors(self, X: Floats, Y: Floats) -> Floats:
+        predicted = self.coefficients(self.distance.pairwise(self.points, self.distance.embed(X)))
+        return ((predicted.T - Y) ** 2).sum(axis=1)
 
     def sensitivities(self) -> Floats:
         """The size of the gradient along each unweighted input, over some rows and all targets.
@@ -78,10 +83,8 @@ class _Model:
         With R = 1 / D and coefficients a, the gradient at row i is Σ_k R_ik a_k (x_i − x_k). Its
         sum of squares is a quadratic form in an input's column, the same form for every input.
         """
-        a = (
-            self.linear.coefficients.T * self.unit
-        )  # all in mean distances, so that nothing overflows
-        x = np.nan_to_num(self.points[:, : len(self.weights)])
+        a = self.coefficients.matrix.T * self.unit  # in mean distances, so that nothing overflows
+        x = np.nan_to_num(self.points[:, : self.X.shape[1]])
         x = (x - x.mean(axis=0)) / self.unit
         at = slice(None, None, -(-len(x) // ROUGH_ROWS))
         near = self.distances[at] / self.unit
@@ -90,7 +93,7 @@ class _Model:
         form *= a @ a.T
         form[at] -= R * (2 * s @ a.T)
         np.einsum("ii->i", form)[at] += (s * s).sum(axis=1)
-        return np.sqrt(np.maximum((x * (form @ x)).sum(axis=0), 0)) * self.weights
+        return np.sqrt(np.maximum((x * (form @ x)).sum(axis=0), 0)) * self.distance.weights
 
     def reweighted(self) -> "_Model":
         slopes = self.sensitivities() ** DAMPING
@@ -98,8 +101,8 @@ class _Model:
             return self
         weights = np.maximum(slopes / np.sqrt((slopes**2).mean()), LEAST_WEIGHT)
         # These rows say nothing about an input that does not vary among them, such as a rare flag.
-        weights = np.where(column_ranges(self.space.scaled(self.X)).varying, weights, self.weights)
-        return _Model(self.space.reweighted(weights / self.weights, self.X), self.X, self.Y)
+        weights = np.where(column_ranges(self.X).varying, weights, self.distance.weights)
+        return self.with_distance(self.distance.reweighted(weights, self.part, self.X))
 
 
 def leave_one_out_errors(distances: Floats, Y: Floats, smoothings: Floats) -> Floats:
@@ -119,34 +122,39 @@ def leave_one_out_errors(distances: Floats, Y: Floats, smoothings: Floats) -> Fl
     return errors
 
 
-def tune(space: InputSpace, X: np.ndarray, Y: Floats, given: Settings, n_threads: int) -> Tuned:
-    """Choose what is not given, on rows X with scaled targets Y."""
+def tune(training: TrainingSet, given: Given) -> Tuned:
+    """Choose what is not given. The targets may be any numbers, such as one-hot classes."""
+    rows, columns = training.ranges.sample(TUNING_ROWS), training.features.columns
+    X, Y = training.features(training.X[rows]), floats(training.Y[rows])
+    part, distance = training.settings.distance, training.distance
     if given.weights is not None:
-        space = space.reweighted(given.weights, X)
-    importances = np.zeros(X.shape[1])
-    if len(X) < 3 or not len(space.columns):
-        space = space.raised(given.exponent or 1.0)
-        return Tuned(space, given.smoothing or 1e-12, importances, np.arange(0))
-    n_threads, Y = n_threads if len(X) > 150 else 1, (Y - Y[0]) / (np.ptp(Y, axis=0).max() or 1)
+        distance = distance.reweighted(given.weights[columns], part, X)
+    importances = np.zeros(training.X.shape[1])
+    if len(X) < 3 or not len(columns):
+        distance, smoothing = distance.raised(given.exponent or 1.0), given.smoothing or 1e-12
+        tuned = replace(training, distance=distance, smoothing=smoothing)
+        return Tuned(training, tuned, importances, np.arange(0))
+    n_threads = training.settings.n_threads if len(X) > 150 else 1
     with blas_threads(1):
-        model = _Model(space, X, Y)
+        model = _Model(part, distance, X, (Y - Y[0]) / (np.ptp(Y, axis=0).max() or 1))
         every = -(-len(X) // ROUGH_ROWS)  # the weights need only a rough smoothing
-        share = _Model(space, X[::every], Y[::every]).scores(given.smoothing)[1]
+        share = model.of_rows(slice(None, None, every)).scores(given.smoothing)[1]
         if given.weights is None:
             for _ in range(_helpful_rounds(model, share, n_threads)):
                 model = model.fit(share).reweighted()
 
         def candidate(exponent: float) -> tuple[float, float, float, Ints]:
-            raised = model if exponent == 1 else _Model(model.space.raised(exponent), X, Y)
+            distance = model.distance.raised(exponent)
+            raised = model if exponent == 1 else model.with_distance(distance)
             error, share, blurred = raised.scores(given.smoothing)
             return error, exponent, share * raised.unit, blurred
 
         exponents = [given.exponent] if given.exponent else EXPONENTS
         _, exponent, smoothing, blurred = min(map_blocks(candidate, exponents, n_threads))
-        spread = np.nanstd(space.scaled(X), axis=0) / space.weights[space.columns]
-        importances[space.columns] = model.fit(share).sensitivities() * spread
-    importances /= importances.sum() or 1
-    return Tuned(model.space.raised(exponent), given.smoothing or smoothing, importances, blurred)
+        importances[columns] = model.fit(share).sensitivities() * np.nanstd(X, axis=0)
+    distance, smoothing = model.distance.raised(exponent), float(given.smoothing or smoothing)
+    tuned = replace(training, distance=distance, smoothing=smoothing)
+    return Tuned(training, tuned, importances / (importances.sum() or 1), blurred)
 
 
 def _helpful_rounds(model: _Model, share: float, n_threads: int) -> int:
@@ -156,16 +164,14 @@ def _helpful_rounds(model: _Model, share: float, n_threads: int) -> int:
     in each fold. Every round must gain 1 %, and the first also half a standard error.
     """
     X, Y = model.X, model.Y
-    if len(model.weights) < 2 or len(X) < 4 * N_FOLDS:
+    if X.shape[1] < 2 or len(X) < 4 * N_FOLDS:
         return 0
     held_out = np.random.default_rng(0).permutation(len(X)) % N_FOLDS == np.arange(N_FOLDS)[:, None]
     models: dict[int, _Model] = {}
 
     def advance(k: int) -> Floats:
         test = held_out[k]
-        models[k] = (
-            models[k].reweighted() if k in models else _Model(model.space, X[~test], Y[~test])
-        )
+        models[k] = models[k].reweighted() if k in models else model.of_rows(~test)
         return models[k].fit(share).squared_errors(X[test], Y[test])
 
     errors = np.concatenate(map_blocks(advance, range(N_FOLDS), n_threads))

@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlm_numba.arrays import Floats, Ints, floats
+from mlm_numba.arrays import Floats, InputError, Ints, floats
 from mlm_numba.runtime.jit import kernel
 from mlm_numba.runtime.threads import blocks
 
 BLOCK_CELLS = 2**20
+SAMPLE_ROWS = 20_000  # the most that a distance is fitted on
+FEW_VALUES = 10
+LIMIT = 1e150  # squares overflow beyond this, and underflow below its inverse
 
 
 class Ranges(NamedTuple):
@@ -18,6 +21,16 @@ class Ranges(NamedTuple):
     high: Floats
     rows: Ints  # (2, M)
     counts: Ints  # of the values that are not NaN
+    n_rows: int
+
+    @property
+    def span(self) -> Floats:
+        return self.high - self.low
+
+    @property
+    def rare(self) -> np.ndarray:
+        """A few values understate a column's range: queries that have it would land far away."""
+        return ~self.empty & (self.counts < min(FEW_VALUES, self.n_rows / 4))
 
     @property
     def empty(self) -> np.ndarray:
@@ -27,20 +40,31 @@ class Ranges(NamedTuple):
     def varying(self) -> np.ndarray:
         """Stretching a column of 0.3 and 0.1 + 0.2 over [0, 1] would only magnify rounding."""
         size = np.maximum(abs(self.low), abs(self.high))
-        return self.high - self.low > 4 * np.finfo(float).eps * size
+        return self.span > 4 * np.finfo(float).eps * size
+
+    def sample(self, size: int = SAMPLE_ROWS) -> Ints | slice:
+        """All rows, or a fixed sample, with as many again at most that show the extremes."""
+        if self.n_rows <= size:
+            return slice(None)
+        drawn = np.random.default_rng(0).choice(self.n_rows, size, replace=False)
+        return np.union1d(drawn, np.unique(self.rows)[:size])
 
 
 def column_ranges(table: np.ndarray) -> Ranges:
     width = table.shape[1]
-    ranges = Ranges(
-        np.full(width, np.inf),
-        np.full(width, -np.inf),
-        np.zeros((2, width), np.intp),
-        np.zeros(width, np.intp),
-    )
+    low, high = np.full(width, np.inf), np.full(width, -np.inf)
+    extreme_rows, counts = np.zeros((2, width), np.intp), np.zeros(width, np.intp)
     for rows in blocks(len(table), BLOCK_CELLS // width):
-        _widen(floats(table[rows]), rows.start, *ranges)
-    return ranges
+        _widen(floats(table[rows]), rows.start, low, high, extreme_rows, counts)
+    return Ranges(low, high, extreme_rows, counts, len(table))
+
+
+def check_magnitude(spread: float, name: str) -> None:
+    if spread > LIMIT or 0 < spread < 1 / LIMIT:
+        raise InputError(
+            f"{name} varies by {spread:.0e}, whose square floating point cannot hold. "
+            "Rescale it, as the estimators' scale='minmax' does."
+        )
 
 
 @kernel
@@ -66,7 +90,7 @@ class Scaling(NamedTuple):
             return cls(np.zeros(len(ranges.low)), np.ones(len(ranges.low)))
         if scale != "minmax":
             raise ValueError(f"scale must be 'minmax' or None, got {scale!r}.")
-        return cls(ranges.low, np.where(ranges.varying, ranges.high - ranges.low, 0.0))
+        return cls(ranges.low, np.where(ranges.varying, ranges.span, 0.0))
 
     def select(self, columns: np.ndarray) -> "Scaling":
         return Scaling(self.offset[columns], self.span[columns])

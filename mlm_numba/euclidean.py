@@ -1,48 +1,12 @@
-"""Euclidean distances by matrix product, and the form that every distance takes."""
-
-from typing import Protocol, Self
+"""Euclidean distances by matrix product."""
 
 import numpy as np
 
 from mlm_numba.arrays import Floats, floats, read_only
-from mlm_numba.registry import register_distance
 from mlm_numba.runtime.jit import vector_kernel
 
 CANCELS = 1e-3  # ‖a‖² + ‖b‖² − 2 a·b below this share of the norms has lost too many digits
 FEW = 3  # rows for which centring and a product cost more than plain differences
-
-
-class Distance(Protocol):
-    """A distance that learns from the training rows. A plain f(A, B) needs none of this."""
-
-    def fit(self, X: Floats) -> object:
-        """See the scaled training rows, or a sample if there are many."""
-
-    def embed(self, X: Floats) -> Floats:
-        """Turn rows into points: their coordinates, then any columns that `pairwise` needs."""
-
-    def pairwise(self, A: Floats, B: Floats) -> Floats:
-        """The distances between two blocks of points."""
-
-
-@register_distance("euclidean")
-class Euclidean:
-    """The straight-line distance, for inputs without gaps."""
-
-    def fit(self, X: Floats) -> Self:
-        self.embed(X)
-        return self
-
-    def embed(self, X: Floats) -> Floats:
-        if np.isnan(X).any():
-            raise ValueError(
-                "X contains NaN, which distance='euclidean' cannot take. Use distance='esd', "
-                "which the default does, or impute first."
-            )
-        return X
-
-    def pairwise(self, A: Floats, B: Floats) -> Floats:
-        return euclidean(A, B)
 
 
 def euclidean(A: Floats, B: Floats, variances: bool = False, root: bool = True) -> Floats:
@@ -110,16 +74,3 @@ def _from_products(
                     for m in range(width):
                         square += (A[i, m] - B[j, m]) ** 2
                     out[i, j] = np.sqrt(square) if root else square
-
-
-@vector_kernel
-def raise_to(distances: Floats, exponent: float) -> None:
-    """In place. The exponent that tuning picks goes by roots, which vectorise as a power cannot."""
-    flat = distances.reshape(-1)
-    if exponent == 1.75:
-        for i in range(len(flat)):
-            root = np.sqrt(flat[i])
-            flat[i] *= root * np.sqrt(root)
-    else:
-        for i in range(len(flat)):
-            flat[i] **= exponent

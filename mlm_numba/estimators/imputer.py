@@ -9,12 +9,13 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mlm_numba.arrays import Floats, floats
+from mlm_numba.estimators.base import column_names
+from mlm_numba.features.scaling import column_ranges
 from mlm_numba.missing.model import Components, RowModel
-from mlm_numba.regression.inputs import column_names, sample_rows
-from mlm_numba.regression.scaling import column_ranges
+from mlm_numba.storage import Stored
 
 
-class EMImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class EMImputer(OneToOneFeatureMixin, TransformerMixin, Stored, BaseEstimator):
     """Fill each gap with its conditional mean under a Gaussian mixture fitted by EM.
 
     Parameters
@@ -34,13 +35,11 @@ class EMImputer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
         table = validate_data(self, X, ensure_all_finite="allow-nan")
         ranges = column_ranges(table)
         if ranges.empty.any():
-            names = column_names(self, np.flatnonzero(ranges.empty))
+            names = column_names(self, ranges.empty)
             warnings.warn(
                 f"These columns have no values, and are filled with 0: {names}.", stacklevel=2
             )
-        self.model_ = RowModel.fit(
-            floats(table[sample_rows(len(table), ranges)]), self.n_components
-        )
+        self.model_ = RowModel.fit(floats(table[ranges.sample()]), self.n_components)
         self.n_components_ = len(self.model_.mixture.weights)
         self.objectives_ = np.array(self.model_.objectives)
         return self

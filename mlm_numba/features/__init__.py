@@ -1,0 +1,1 @@
+"""The first step of a fit: a table becomes numbers."""

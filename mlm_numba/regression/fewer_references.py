@@ -1,0 +1,186 @@
+"""The distance regression by normal equations, summed over blocks of rows.
+
+For a response Z and the design F = Dx, the coefficients are ZᵀF (FᵀF + αI)⁻¹. FᵀF squares the
+condition number of Dx, which is too much when references lie close together, as on one- and
+two-dimensional inputs. Then the sums are taken again over F = Dx D⁻¹, where D holds the distances
+among the references. That spans the same space and contains an identity matrix, so it is well
+conditioned.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from joblib import Parallel, delayed
+from scipy.linalg.lapack import dpocon
+from tqdm import tqdm
+
+from mlm_numba.arrays import Floats, Ints
+from mlm_numba.regression.distance_matrix import DistanceMatrix
+from mlm_numba.regression.first_stage import Coefficients, FirstStage
+from mlm_numba.regression.inverse import Inverse, PseudoInverse, invert
+from mlm_numba.regression.responses import Response, WeightedValues
+from mlm_numba.regression.rows import Rows
+from mlm_numba.regression.training_set import TrainingSet
+from mlm_numba.runtime import blas
+from mlm_numba.runtime.stages import stage
+from mlm_numba.runtime.threads import blocks
+
+SLAB_ROWS = 2**16  # rows in one of joblib's tasks; fixed, so that every back end adds alike
+BLOCK_ROWS = 1024
+LEAST_RCOND = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Identity(Inverse):
+    """The basis in which the design is Dx itself."""
+
+    def __call__(self, distances: Floats, total: float = 1.0) -> Floats:
+        return distances
+
+
+@dataclass(frozen=True, eq=False)
+class NormalEquations:
+    """Maps a query's distances d to cross (FᵀF + penalty)⁻¹ f, where f = basis(d)."""
+
+    basis: Inverse
+    factor: Floats
+    cross: Floats  # ZᵀF, or F itself for weights on the training rows
+
+    def __call__(self, distances: Floats) -> Floats:
+        return blas.product(self.cross, blas.cholesky_solve(self.factor, self.basis(distances)))
+
+    def folded(self) -> Coefficients:
+        """The same map as one matrix, which overwrites `cross`."""
+        intercept = np.zeros((len(self.cross), 1))
+        for rows in blocks(len(self.cross), BLOCK_ROWS):
+            block = self.basis.fold(blas.cholesky_solve(self.factor, self.cross[rows].T.copy()))
+            self.cross[rows], intercept[rows] = block.matrix, block.intercept
+        return Coefficients(self.cross, intercept)
+
+    def of_first(self, count: int) -> "NormalEquations":
+        """For the first references alone. In the identity basis, that is a corner of this."""
+        return replace(self, factor=self.factor[:count, :count], cross=self.cross[:, :count])
+
+
+class FewerReferences:
+    def __init__(self, training: TrainingSet, rows: Rows, chosen: Ints) -> None:
+        self.training, self.chosen = training, chosen
+        self.matrix = DistanceMatrix(training.distance, rows[chosen], rows.n_threads, merge=True)
+
+    def weights(self) -> tuple[FirstStage, WeightedValues]:
+        """Weights on the training rows, for which the model keeps F: N K numbers."""
+        first_stage = self.training.first_stage(self.matrix.points, self._solve(()))
+        return first_stage, WeightedValues.one_each(self.training.Y)
+
+    def fold(self, response: Response) -> FirstStage:
+        """Coefficients that give the weighted sum of the response's rows at once."""
+        return self.fold_each([response])[0]
+
+    def fold_each(self, responses: Sequence[Response]) -> list[FirstStage]:
+        """`fold` for several responses, in one pass over the rows."""
+        equations = self._solve(responses)
+        with stage("factorisation"):
+            coefficients = equations.folded()
+        return [
+            self.training.first_stage(self.matrix.points, coefficients.select(outputs))
+            for outputs in _stacked(responses)
+        ]
+
+    def _solve(self, responses: Sequence[Response]) -> NormalEquations:
+        alpha, smoothing = self.training.settings.alpha, self.training.smoothing
+        ridge = alpha / self.matrix.counts  # equal columns share their coefficient, and its penalty
+        if smoothing is None:
+            gram, cross = self._sums(Identity(), responses)
+            gram[np.diag_indices_from(gram)] += ridge
+            if _factorise(gram) > LEAST_RCOND:
+                return NormalEquations(Identity(), gram, cross)
+            del gram, cross
+        basis = invert(self.matrix, None if smoothing is None else 0.0)  # 0.0 adds the intercept
+        gram, cross = self._sums(basis, responses)
+        if smoothing is not None:
+            gram -= smoothing * basis(np.eye(len(gram)), total=0.0)  # the function's roughness
+        elif alpha:
+            blas.add_gram(gram, basis(np.diag(np.sqrt(ridge)), total=0.0).T.copy())
+        if isinstance(basis, PseudoInverse):  # a singular D leaves directions that no row reaches
+            gram[np.diag_indices_from(gram)] += 1e-10
+        if not _factorise(gram):
+            raise self.training.distance.broken("gave a regression with no least-squares solution")
+        return NormalEquations(basis, gram, cross)
+
+    def _sums(self, basis: Inverse, responses: Sequence[Response]) -> tuple[Floats, Floats]:
+        """FᵀF and ZᵀF. The slabs go to joblib, which runs them here unless told of a back end."""
+        training, X, Y = self.training, self.training.X, self.training.Y
+        design = training.first_stage(self.matrix.points, basis)
+
+        def slab(rows: slice) -> _Slab:
+            chosen = self.chosen - rows.start
+            return _Slab(design, responses, X[rows], Y[rows], chosen, self.matrix.row_of)
+
+        slabs = blocks(len(X), max(SLAB_ROWS, 32 * len(self.chosen)) if responses else len(X))
+        quiet = not training.settings.verbose
+        with tqdm(total=len(X), unit="row", unit_scale=True, desc="fit", disable=quiet) as bar:
+            if len(slabs) == 1:
+                return _slab_sums(slab(slabs[0]), bar)
+            parallel = Parallel(return_as="generator", batch_size=1)
+            gram, cross = _zero_sums(len(design.points), _stacked(responses)[-1].stop)
+            for more_gram, more_cross in parallel(delayed(_slab_sums)(slab(s)) for s in slabs):
+                gram += more_gram
+                cross += more_cross
+                del more_gram, more_cross
+                bar.update(min(slabs[-1].stop - slabs[-1].start, len(X) - bar.n))
+        return gram, cross
+
+
+@dataclass(frozen=True, eq=False)
+class _Slab:
+    """What a worker needs to turn some rows of the table into sums."""
+
+    design: FirstStage  # its regression is the basis
+    responses: Sequence[Response]  # with none, F itself takes the place of ZᵀF
+    X: np.ndarray
+    Y: np.ndarray
+    chosen: Ints  # the references' rows, counted from the slab's first
+    column_of: Ints  # and their columns of Dx
+
+    def design_rows(self, rows: slice) -> Floats:
+        distance, basis = self.design.distance, self.design.regression
+        points = distance.embed(self.design.features(self.X[rows]))
+        Dx = distance.pairwise(points, self.design.points)
+        own = (rows.start <= self.chosen) & (self.chosen < rows.stop)
+        Dx[self.chosen[own] - rows.start, self.column_of[own]] = 0  # a row's distance to itself
+        with stage("factorisation"):
+            return Dx if isinstance(basis, Identity) else basis(Dx.T.copy()).T.copy()
+
+
+def _slab_sums(slab: _Slab, bar: tqdm | None = None) -> tuple[Floats, Floats]:
+    size, outputs = len(slab.design.points), _stacked(slab.responses)
+    gram, cross = _zero_sums(size, outputs[-1].stop if outputs else len(slab.X))
+    for rows in blocks(len(slab.X), max(BLOCK_ROWS, 2**20 // (size + slab.X.shape[1]))):
+        F = slab.design_rows(rows)
+        with stage("factorisation"):
+            blas.add_gram(gram, F)
+            if not outputs:
+                cross[rows] = F
+            for response, own in zip(slab.responses, outputs, strict=True):
+                response.add(cross[own], slab.Y[rows], F)
+        if bar is not None:
+            bar.update(len(F))
+    return gram, cross
+
+
+def _zero_sums(n_references: int, n_outputs: int) -> tuple[Floats, Floats]:
+    return np.zeros((n_references, n_references)), np.zeros((n_outputs, n_references))
+
+
+def _stacked(responses: Sequence[Response]) -> list[slice]:
+    """Each response's rows of ZᵀF."""
+    ends = np.cumsum([response.size for response in responses], dtype=int)
+    return [slice(end - each.size, end) for each, end in zip(responses, ends, strict=True)]
+
+
+def _factorise(gram: Floats) -> float:
+    """Factorise in place, and estimate the reciprocal condition number; 0 on failure."""
+    with stage("factorisation"):
+        norm = gram.trace()  # close to the largest eigenvalue, since distances are all positive
+        return dpocon(gram.T, norm)[0] if blas.cholesky(gram) else 0.0

@@ -1,0 +1,46 @@
+"""The training rows as points, a block at a time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlm_numba.arrays import Floats, Ints
+from mlm_numba.distances.distance import Distance
+from mlm_numba.features.features import Features
+from mlm_numba.features.scaling import BLOCK_CELLS
+from mlm_numba.runtime.threads import blocks, built_once
+
+HELD_CELLS = 2**25  # larger tables are embedded block by block, whenever they are read
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Index it for a block of points. A large table is never held whole."""
+
+    X: np.ndarray
+    features: Features
+    distance: Distance
+    n_threads: int
+
+    def __len__(self) -> int:
+        return len(self.X)
+
+    def __getitem__(self, rows: slice | Ints) -> Floats:
+        return self.whole[rows] if self.X.size <= HELD_CELLS else self.embed(rows)
+
+    def embed(self, rows: slice | Ints) -> Floats:
+        return self.distance.embed(self.features(self.X[rows]))
+
+    def pairwise(self, A: Floats, B: Floats) -> Floats:
+        return self.distance.pairwise(A, B)
+
+    @built_once
+    def whole(self) -> Floats:
+        """All points in one array."""
+        first, *others = blocks(len(self), BLOCK_CELLS // self.X.shape[1])
+        points = self.embed(first)
+        if others:
+            points = np.resize(points, (len(self), points.shape[1]))
+        for rows in others:
+            points[rows] = self.embed(rows)
+        return points

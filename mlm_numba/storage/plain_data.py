@@ -1,0 +1,96 @@
+"""Format 2: a fitted model as arrays, numbers, strings, lists and dicts.
+
+Each fitted step is a dict in the list `_steps`, and {"_step": i} stands for it wherever it is used,
+so that what two readouts share is stored once. The words in STEPS and the classes' field names are
+the format; the classes' own names and modules are not.
+"""
+
+from dataclasses import fields
+from typing import Any
+
+from mlm_numba.distances.distance import Distance, FunctionMetric
+from mlm_numba.distances.esd import ESD
+from mlm_numba.distances.euclidean import Euclidean
+from mlm_numba.features.features import Features
+from mlm_numba.features.scaling import Scaling
+from mlm_numba.missing.mixture import Mixture
+from mlm_numba.missing.model import RowModel
+from mlm_numba.parts import Pickled
+from mlm_numba.readouts.joint import JointReadout, WeightedOutputDistances
+from mlm_numba.readouts.linear import LinearReadout
+from mlm_numba.readouts.per_target import PerTargetReadout, SortedValues
+from mlm_numba.regression.fewer_references import Identity, NormalEquations
+from mlm_numba.regression.first_stage import Coefficients, FirstStage
+from mlm_numba.regression.inverse import AnchoredCholesky, PseudoInverse
+from mlm_numba.regression.responses import WeightedValues
+
+STEPS: dict[str, Any] = {
+    "scaling": Scaling,
+    "features": Features,
+    "gaussian mixture": Mixture,
+    "model of the rows": RowModel,
+    "euclidean": Euclidean,
+    "esd": ESD,
+    "function": FunctionMetric,
+    "distance": Distance,
+    "anchored cholesky": AnchoredCholesky,
+    "pseudo-inverse": PseudoInverse,
+    "identity": Identity,
+    "normal equations": NormalEquations,
+    "coefficients": Coefficients,
+    "weighted values": WeightedValues,
+    "weighted output distances": WeightedOutputDistances,
+    "first stage": FirstStage,
+    "sorted values": SortedValues,
+    "per-target readout": PerTargetReadout,
+    "joint readout": JointReadout,
+    "linear readout": LinearReadout,
+}
+WORDS = {kind: word for word, kind in STEPS.items()}
+
+
+def to_plain(state: dict[str, Any]) -> dict[str, Any]:
+    steps: list[dict[str, Any]] = []
+    places: dict[int, int] = {}
+
+    def plain(value: Any) -> Any:
+        if type(value) in WORDS:
+            if id(value) not in places:
+                names = getattr(value, "_fields", None) or [each.name for each in fields(value)]
+                content = {name: plain(getattr(value, name)) for name in names}
+                places[id(value)] = len(steps)
+                steps.append({"step": WORDS[type(value)], **content})
+            return {"_step": places[id(value)]}
+        if callable(value) or hasattr(value, "pairwise"):
+            return Pickled(value)
+        return _each(plain, value)
+
+    return plain(state) | {"_steps": steps}
+
+
+def from_plain(state: dict[str, Any]) -> dict[str, Any]:
+    steps: list[Any] = []
+
+    def restored(value: Any) -> Any:
+        if type(value) is dict and "_step" in value:
+            return steps[value["_step"]]
+        return Pickled.content(_each(restored, value))
+
+    for stored in state.pop("_steps"):
+        content = restored(stored)
+        steps.append(_build(STEPS[content.pop("step")], content))
+    return restored(state)
+
+
+def _each(convert: Any, value: Any) -> Any:
+    if type(value) is dict:
+        return {key: convert(each) for key, each in value.items()}
+    return type(value)(map(convert, value)) if type(value) in (list, tuple) else value
+
+
+def _build(kind: Any, content: dict[str, Any]) -> Any:
+    if issubclass(kind, tuple):
+        return kind(**content)
+    step = kind.__new__(kind)  # a distance's constructor takes only its options
+    vars(step).update(content)
+    return step
