@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 from threadpoolctl import threadpool_limits
 
+from experiments.benchmark.baselines import THREADED_ROWS
 from experiments.common.cli import read_datasets, run_command
 from experiments.common.clock import seconds
 from experiments.common.output import panels, plot_by_share, save_grid, show, variant_columns
@@ -49,17 +50,20 @@ def measure(
                 row |= split.errors(model.solve_distances(delta, solver, initializer).y)
     for name in estimators:
         with recorded(rows, solver=name, initializer="") as row:
-            row |= _score_estimator(name, split, cell, n_jobs)
+            row |= _score_estimator(name, split, cell, protocol.scale, n_jobs)
     return {"results": rows}
 
 
-def _score_estimator(name: str, split: Split, cell: Cell, n_jobs: int) -> dict[str, float]:
+def _score_estimator(
+    name: str, split: Split, cell: Cell, scale: str, n_jobs: int
+) -> dict[str, float]:
     X, Y, X_test, mean = split.X, split.Y, split.X_test, np.nanmean(split.Y, axis=0)
     if name in ("MLMRegressorCV", "EMLMRegressor"):
         kind = MLMRegressorCV if name == "MLMRegressorCV" else EMLMRegressor
         model = kind(
             distance=cell["distance"],
             selector=cell["selector"],
+            scale=scale,
             n_jobs=n_jobs,
             random_state=split.seed,
         )
@@ -75,8 +79,9 @@ def _score_estimator(name: str, split: Split, cell: Cell, n_jobs: int) -> dict[s
             model = GridSearchCV(
                 KernelRidge(kernel="rbf"), grid, scoring="neg_mean_squared_error", cv=folds
             )
-    # Two BLAS libraries' threads would fight over such small problems, and slow the baseline.
-    with threadpool_limits(1 if name == "KernelRidge" and len(X) < 2000 else None):
+    # Two BLAS libraries' threads would fight over small problems, and slow the baseline.
+    threaded = name != "KernelRidge" or 2000 <= len(X) <= THREADED_ROWS
+    with threadpool_limits(None if threaded else 1):
         fit = seconds(partial(model.fit, X, Y[:, 0] if Y.shape[1] == 1 else Y))
     errors = split.errors(model.predict(X_test).reshape(split.Y_test.shape) + mean)
     return errors | {"fit_seconds": fit if cell["timed"] else np.nan}

@@ -14,7 +14,7 @@ from sklearn.preprocessing import MinMaxScaler
 
 from experiments.common.cli import read_datasets, run_command
 from experiments.common.output import panels, save_grid, show, variant_columns
-from experiments.common.protocol import Protocol, Split, make_protocol, study_parser
+from experiments.common.protocol import PUBLISHED, Protocol, Split, make_protocol, study_parser
 from experiments.common.runner import Run, recorded, run_study
 from experiments.common.store import Cell, Tables
 from mlm_numba import EMImputer, MLMRegressor
@@ -61,7 +61,7 @@ def with_distance(distance: str) -> Strategy:
 STRATEGIES: dict[str, tuple[Strategy, str, str]] = {
     "drop rows": (drop_rows, "#888888", ":x"),
     "column mean": (imputed(SimpleImputer()), "#E69F00", ":s"),
-    "EM imputation": (imputed(EMImputer()), "#009E73", "-^"),
+    "EM imputation": (imputed(EMImputer(ignore_wild=False)), "#009E73", "-^"),
     "ESD, one Gaussian": (with_distance("esd(n_components=1)"), "#0072B2", "-D"),
     DEFAULT: (with_distance("esd"), "#000000", "-o"),
     "IterativeImputer": (imputed(IterativeImputer(random_state=0)), "#CC79A7", "--v"),
@@ -74,7 +74,7 @@ def measure(protocol: Protocol, data: Dataset, cell: Cell, n_jobs: int) -> Table
     model = protocol.model(split, cell, n_jobs).set_params(n_references=protocol.references[0])
     rows: list[dict[str, Any]] = []
     for name, (strategy, *_) in STRATEGIES.items():
-        if name.startswith("ESD") and cell["distance"] != "auto":
+        if name.startswith("ESD") and cell["distance"] not in ("auto", "esd"):
             continue  # another distance goes behind the imputers only
         with recorded(rows, strategy=name) as row:
             row |= split.errors(strategy(model, split))
@@ -125,7 +125,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     args = parser.read(argv)
     datasets = read_datasets(args, default=SLIDES if args.data_dir else SLIDES[-2:])
     rates = [tenth / 10 for tenth in range(7)]
-    protocol = make_protocol(args, datasets, splits=5, references=[1.0], missing_rate=rates)
+    protocol = make_protocol(
+        args, datasets, PUBLISHED, splits=5, references=[1.0], missing_rate=rates
+    )
     if len(protocol.references) > 1:
         raise ValueError("This study takes one value for --references.")
     run = run_study("missing", measure, protocol, datasets, args, timed=lambda split: False)

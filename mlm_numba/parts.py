@@ -107,7 +107,7 @@ class Part(NamedCode):
     @cached_property
     def is_step(self) -> bool:
         """Whether it is a solver's step, as opposed to a solver of whole blocks."""
-        return self.kind == "solver" and not self.per_target and self.first_argument != "references"
+        return self.kind == "solver" and self.first_argument != "references"
 
     @property
     def takes_start(self) -> bool:
@@ -150,6 +150,9 @@ class Part(NamedCode):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return unpack_part, (self.packed(),)
+
+    def __deepcopy__(self, memo: object) -> "Part":
+        return self
 
 
 _unpacked: WeakValueDictionary[str, Part] = WeakValueDictionary()

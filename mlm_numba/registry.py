@@ -43,7 +43,7 @@ class Registry:
             part = replace(self._wrap(function), name=name, builtin=builtin, **declared)
             # A built-in's own module may register it again, as when a notebook reloads it.
             home = getattr(self.parts.get(name, part).source, "__module__", None)
-            if name == "auto" or (builtin and home != getattr(part.source, "__module__", None)):
+            if home != getattr(part.source, "__module__", None) if builtin else name == "auto":
                 raise ValueError(f"{name!r} is a built-in {self.kind}: choose another name.")
             self.add(part)
             return function
@@ -111,14 +111,14 @@ def _parse_options(text: str, arguments: str) -> dict[str, Any]:
 SOLVERS = Registry("solver", "cubic damped_newton exact lls lm nearest newton")
 INITIALIZERS = Registry("initializer", "delta_pm delta_pm2 lls random t_mean")
 DISTANCES = Registry("distance", "esd euclidean")
-SELECTORS = Registry("selector", "kmeans maximin random")
+SELECTORS = Registry("selector", "auto kmeans maximin random")
 REGISTRIES = {each.kind: each for each in (SOLVERS, INITIALIZERS, DISTANCES, SELECTORS)}
 
 
 def register_solver(name: str, *, per_target: bool = False) -> Decorator:
     """A decorator that registers a solver as `name`, in place of your earlier one.
 
-    With `per_target` it is f(problem) for one target, and estimators run it on each target apart.
+    With `per_target` it solves for one target, from `problem` alone. Estimators run it on each.
     """
     return SOLVERS.register(name, per_target=per_target)
 

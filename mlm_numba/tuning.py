@@ -11,10 +11,11 @@ import numpy as np
 
 from mlm_numba.arrays import Floats, Ints, floats
 from mlm_numba.distances.distance import Distance
+from mlm_numba.features.repeats import repeated_rows
 from mlm_numba.features.scaling import column_ranges
-from mlm_numba.parts import Part
 from mlm_numba.regression.distance_matrix import DistanceMatrix
-from mlm_numba.regression.inverse import invert
+from mlm_numba.regression.inverse import Inverse, invert
+from mlm_numba.regression.target_gaps import fill_with_predictions, group_means
 from mlm_numba.regression.training_set import TrainingSet
 from mlm_numba.runtime.threads import blas_threads, blocks, map_blocks
 
@@ -24,6 +25,7 @@ EXPONENTS = (1.0, 1.75)  # of the distance: 1 suits rough targets, 1.75 smooth o
 ROUGH_ROWS = 400  # enough for a first smoothing, and to average gradients over
 BLURRED = 1.25  # a target's squared error over what less smoothing would give it
 DAMPING = 0.75  # weights and gradients feed each other, and undamped they overshoot
+FILLING_SMOOTHING = 0.01
 N_FOLDS = 5
 MAX_ROUNDS = 4
 LEAST_WEIGHT = 1e-3  # so that rows which differ only in an ignored input stay apart
@@ -44,36 +46,73 @@ class Tuned(NamedTuple):
     blurred: Ints  # the columns of Y that would do much better with less smoothing
 
 
-class _Model:
-    """The smoothed model of some rows, whose features are X."""
+class _Sample(NamedTuple):
+    """Distinct training rows. Repeats are one row, or each would vouch for the other."""
 
-    def __init__(self, part: Part, distance: Distance, X: Floats, Y: Floats) -> None:
-        self.part, self.distance, self.X, self.Y = part, distance, X, Y
-        self.points = distance.embed(X)
+    X: Floats  # features
+    Y: Floats
+    counts: Ints  # of observations: a copy of a row with its targets is not another one
+    n_rows: Ints
+
+    @classmethod
+    def draw(cls, training: TrainingSet) -> "_Sample":
+        rows = training.ranges.sample()
+        X, Y = training.features(training.X[rows]), floats(training.Y[rows])
+        group = repeated_rows(X)
+        _, firsts, n_rows = np.unique(group, return_index=True, return_counts=True)
+        counts = n_rows
+        if len(firsts) < len(X):
+            observations = np.unique(np.c_[group, np.nan_to_num(Y).astype(np.float32)], axis=0)
+            counts = np.bincount(observations[:, 0].astype(np.intp))
+        distinct = cls(X[firsts], group_means(Y, group), counts, n_rows)
+        return distinct.select(column_ranges(distinct.X).sample(TUNING_ROWS))
+
+    def select(self, rows: slice | np.ndarray) -> "_Sample":
+        return _Sample(self.X[rows], self.Y[rows], self.counts[rows], self.n_rows[rows])
+
+
+class _Model:
+    """The smoothed model of a sample."""
+
+    def __init__(self, training: TrainingSet, distance: Distance, sample: _Sample) -> None:
+        self.training, self.distance, self.sample = training, distance, sample
+        self.points = distance.embed(sample.X)
         self.distances = distance.pairwise(self.points, self.points)
         np.fill_diagonal(self.distances, 0)
         self.unit = float(self.distances.mean()) or 1.0
 
     def of_rows(self, rows: slice | np.ndarray) -> "_Model":
-        return _Model(self.part, self.distance, self.X[rows], self.Y[rows])
+        return _Model(self.training, self.distance, self.sample.select(rows))
 
     def with_distance(self, distance: Distance) -> "_Model":
-        return _Model(self.part, distance, self.X, self.Y)
+        return _Model(self.training, distance, self.sample)
+
+    def inverse(self, share: float) -> Inverse:
+        matrix = DistanceMatrix(self.distance, self.points, 1, merge=False)
+        return invert(matrix, share * self.unit / self.sample.counts)
+
+    def complete_targets(self) -> None:
+        """Fill any gaps from the neighbouring rows, since a mean there would pass for noise."""
+        Y = self.sample.Y
+        if np.isnan(Y).any():
+            Y = fill_with_predictions(Y, self.inverse(FILLING_SMOOTHING))
+        self.sample = self.sample._replace(Y=(Y - Y[0]) / (np.ptp(Y, axis=0).max() or 1))
 
     def scores(self, smoothing: float | None) -> tuple[float, float, Ints]:
         """The least leave-one-out error, its smoothing as a share, and the targets it blurs."""
         shares = SMOOTHINGS if smoothing is None else np.array([smoothing / self.unit])
-        errors = leave_one_out_errors(self.distances / self.unit, self.Y, shares)
+        Y, counts = self.sample.Y, self.sample.counts
+        errors = leave_one_out_errors(self.distances / self.unit, Y, counts, shares)
         best = errors.sum(axis=1).argmin()
         blurred = np.flatnonzero(errors[best] > BLURRED * errors[: best + 1].min(axis=0) + 1e-20)
         return errors[best].sum(), shares[best], blurred
 
     def fit(self, share: float) -> "_Model":
-        matrix = DistanceMatrix(self.distance, self.points, 1, merge=False)
-        self.coefficients = invert(matrix, share * self.unit).fold(self.Y.copy())
+        self.coefficients = self.inverse(share).fold(self.sample.Y.copy())
         return self
 
-    def squared_errors(self, X: Floats, Y: Floats) -> Floats:
+    def squared_errors(self, other: _Sample) -> Floats:
+        X, Y = other.X, other.Y
         predicted = self.coefficients(self.distance.pairwise(self.points, self.distance.embed(X)))
         return ((predicted.T - Y) ** 2).sum(axis=1)
 
@@ -84,7 +123,7 @@ class _Model:
         sum of squares is a quadratic form in an input's column, the same form for every input.
         """
         a = self.coefficients.matrix.T * self.unit  # in mean distances, so that nothing overflows
-        x = np.nan_to_num(self.points[:, : self.X.shape[1]])
+        x = np.nan_to_num(self.points[:, : self.sample.X.shape[1]])
         x = (x - x.mean(axis=0)) / self.unit
         at = slice(None, None, -(-len(x) // ROUGH_ROWS))
         near = self.distances[at] / self.unit
@@ -96,24 +135,36 @@ class _Model:
         return np.sqrt(np.maximum((x * (form @ x)).sum(axis=0), 0)) * self.distance.weights
 
     def reweighted(self) -> "_Model":
-        slopes = self.sensitivities() ** DAMPING
+        slopes = np.sqrt(self._input_means(self.sensitivities() ** 2)) ** DAMPING
         if not slopes.any():
             return self
         weights = np.maximum(slopes / np.sqrt((slopes**2).mean()), LEAST_WEIGHT)
         # These rows say nothing about an input that does not vary among them, such as a rare flag.
-        weights = np.where(column_ranges(self.X).varying, weights, self.distance.weights)
-        return self.with_distance(self.distance.reweighted(weights, self.part, self.X))
+        X, part = self.sample.X, self.training.settings.distance
+        varying = self._input_means(column_ranges(X).varying) > 0
+        weights = np.where(varying, weights, self.distance.weights)
+        return self.with_distance(self.distance.reweighted(weights, part, X))
+
+    def _input_means(self, values: np.ndarray) -> Floats:
+        """An input's features, such as its levels, share one weight."""
+        inputs = self.training.features.inputs
+        return np.bincount(inputs, values)[inputs] / np.bincount(inputs)[inputs]
 
 
-def leave_one_out_errors(distances: Floats, Y: Floats, smoothings: Floats) -> Floats:
-    """The mean squared leave-one-out error by γ and target, from one eigendecomposition."""
-    n, means = len(Y), distances.mean(axis=0)
+def leave_one_out_errors(distances: Floats, Y: Floats, counts: Ints, smoothings: Floats) -> Floats:
+    """The mean squared leave-one-out error by γ and target, from one eigendecomposition.
+
+    Row i is smoothed by γ / counts[i], which is γ once everything is scaled by √counts.
+    """
+    n, means, roots = len(Y), distances @ (counts / counts.sum()), np.sqrt(counts)[:, None]
     # The constant vector is the intercept's. Give it an eigenvalue above the rest, and drop it.
     kernel = means + means[:, None] - distances + 2 * (distances.max() or 1.0)
+    kernel *= roots
+    kernel *= roots.T
     values, vectors = np.linalg.eigh(kernel)
     values, vectors = values[:-1], vectors[:, :-1]
     shrink = 1 / (values[:, None] + smoothings)
-    projected, diagonals = vectors.T @ Y, (vectors * vectors) @ shrink
+    projected, diagonals = vectors.T @ (roots * Y), roots * ((vectors * vectors) @ shrink)
     errors = np.empty((len(smoothings), Y.shape[1]))
     for targets in blocks(Y.shape[1], 16):
         shrunk = shrink[:, :, None] * projected[:, None, targets]
@@ -124,19 +175,19 @@ def leave_one_out_errors(distances: Floats, Y: Floats, smoothings: Floats) -> Fl
 
 def tune(training: TrainingSet, given: Given) -> Tuned:
     """Choose what is not given. The targets may be any numbers, such as one-hot classes."""
-    rows, columns = training.ranges.sample(TUNING_ROWS), training.features.columns
-    X, Y = training.features(training.X[rows]), floats(training.Y[rows])
-    part, distance = training.settings.distance, training.distance
+    sample, inputs, distance = _Sample.draw(training), training.features.inputs, training.distance
+    X = sample.X
     if given.weights is not None:
-        distance = distance.reweighted(given.weights[columns], part, X)
+        distance = distance.reweighted(given.weights[inputs], training.settings.distance, X)
     importances = np.zeros(training.X.shape[1])
-    if len(X) < 3 or not len(columns):
+    if len(X) < 3 or not len(inputs):
         distance, smoothing = distance.raised(given.exponent or 1.0), given.smoothing or 1e-12
         tuned = replace(training, distance=distance, smoothing=smoothing)
         return Tuned(training, tuned, importances, np.arange(0))
     n_threads = training.settings.n_threads if len(X) > 150 else 1
     with blas_threads(1):
-        model = _Model(part, distance, X, (Y - Y[0]) / (np.ptp(Y, axis=0).max() or 1))
+        model = _Model(training, distance, sample)
+        model.complete_targets()
         every = -(-len(X) // ROUGH_ROWS)  # the weights need only a rough smoothing
         share = model.of_rows(slice(None, None, every)).scores(given.smoothing)[1]
         if given.weights is None:
@@ -151,7 +202,9 @@ def tune(training: TrainingSet, given: Given) -> Tuned:
 
         exponents = [given.exponent] if given.exponent else EXPONENTS
         _, exponent, smoothing, blurred = min(map_blocks(candidate, exponents, n_threads))
-        importances[columns] = model.fit(share).sensitivities() * np.nanstd(X, axis=0)
+        effects = model.fit(share).sensitivities() * np.nanstd(X, axis=0)
+    importances = np.sqrt(np.bincount(inputs, effects**2, len(importances)))
+    smoothing *= sample.n_rows.sum() / sample.counts.sum()  # the fit counts copies too
     distance, smoothing = model.distance.raised(exponent), float(given.smoothing or smoothing)
     tuned = replace(training, distance=distance, smoothing=smoothing)
     return Tuned(training, tuned, importances / (importances.sum() or 1), blurred)
@@ -163,16 +216,16 @@ def _helpful_rounds(model: _Model, share: float, n_threads: int) -> int:
     The leave-one-out error cannot say: every row has shaped the weights. So they are learnt afresh
     in each fold. Every round must gain 1 %, and the first also half a standard error.
     """
-    X, Y = model.X, model.Y
-    if X.shape[1] < 2 or len(X) < 4 * N_FOLDS:
+    n = len(model.points)
+    if len(set(model.training.features.inputs)) < 2 or n < 4 * N_FOLDS:
         return 0
-    held_out = np.random.default_rng(0).permutation(len(X)) % N_FOLDS == np.arange(N_FOLDS)[:, None]
+    held_out = np.random.default_rng(0).permutation(n) % N_FOLDS == np.arange(N_FOLDS)[:, None]
     models: dict[int, _Model] = {}
 
     def advance(k: int) -> Floats:
         test = held_out[k]
         models[k] = models[k].reweighted() if k in models else model.of_rows(~test)
-        return models[k].fit(share).squared_errors(X[test], Y[test])
+        return models[k].fit(share).squared_errors(model.sample.select(test))
 
     errors = np.concatenate(map_blocks(advance, range(N_FOLDS), n_threads))
     for rounds in range(MAX_ROUNDS):

@@ -13,7 +13,7 @@ from mlm_numba.runtime.jit import inner_kernel, kernel
 
 
 @register_solver("cubic", per_target=True)
-def cubic(problem: Problem) -> Minimum:
+def cubic(references: Floats, distances: Floats, problem: Problem) -> Minimum:
     """The closed form for one target. Estimators give each target a model of its own."""
     z = best_roots(problem.c + 2 * problem.frame.eigenvalues[0], problem.b.ravel())
     return Minimum(z[:, None], np.zeros(len(z), np.intp))

@@ -56,7 +56,9 @@ def test_leave_one_out_errors_equal_real_refits():
             for i, o in enumerate(others)
         ]
         errors.append(((refits - Y) ** 2).mean(axis=0))
-    assert_allclose(tuning.leave_one_out_errors(D, Y, np.array([1e-3, 0.1, 10])), errors)
+    assert_allclose(
+        tuning.leave_one_out_errors(D, Y, np.ones(40), np.array([1e-3, 0.1, 10])), errors
+    )
 
 
 def test_importances_are_the_models_gradients():

@@ -23,6 +23,7 @@ from mlm_numba import (
     MLMClassifier,
     MLMRegressor,
     MLMRegressorCV,
+    registered,
     sweep_references,
 )
 from mlm_numba.registry import SOLVERS
@@ -147,7 +148,7 @@ def test_a_bad_setting_is_named_and_leaves_the_model_as_it_was(settings, cause):
     assert_array_equal(model.set_params(**good).predict(QUERIES), expected)
 
 
-@pytest.mark.parametrize("selector", ["maximin", "random", "kmeans"])
+@pytest.mark.parametrize("selector", registered("selector"))
 def test_a_sweep_equals_separate_fits(selector):
     model = MLMRegressor(selector=selector, random_state=0)
     swept = list(sweep_references(model, X, Y, [5, 1.0, 0.5, 70]))

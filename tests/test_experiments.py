@@ -281,7 +281,7 @@ def test_the_benchmarks_baselines_do_the_same_work():
     ours = MLMRegressor(scale=None).fit(X, Y[:, 0]).predict(queries)
     assert_allclose(baselines.single_target(X, Y[:, 0], queries), ours, atol=1e-6)
     assert baselines.maximin(X, 20) == list(
-        MLMRegressor(20, scale=None).fit(X, Y).reference_indices_
+        MLMRegressor(20, "maximin", scale=None).fit(X, Y).reference_indices_
     )
     T, deltas = plain.noisy_problem(0, noise=0.05)
     starts = multilaterate(T, deltas, "lls").y

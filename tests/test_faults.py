@@ -75,7 +75,7 @@ def test_what_floating_point_cannot_hold_is_refused():
     with pytest.raises(ValueError, match="X varies by 1e.200.*minmax"):
         MLMRegressor(scale=None).fit(X * 1e200, Y)
     with pytest.raises(ValueError, match="Row 1 of X is so far"):
-        MLMRegressor().fit(X, Y).predict([X[0], X[1] * 1e200])
+        MLMRegressor(scale="minmax").fit(X, Y).predict([X[0], X[1] * 1e200])
     with pytest.raises(ValueError, match="X holds dates"):
         MLMRegressor().fit(np.c_[np.arange(3).astype("datetime64[D]")], [1, 2, 3])
     for data in (X * np.inf, Y), (X, Y * np.inf), ([[None], [np.inf]], [1, 2]):

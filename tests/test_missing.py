@@ -116,7 +116,7 @@ def test_the_criterion_finds_clusters_and_only_those():
 @pytest.mark.parametrize("n_references", [1.0, 50, 8])
 def test_the_model_is_least_squares_on_the_esd_with_a_zero_diagonal(n_references):
     train, queries = punch(X), np.vstack([punch(QUERIES, seed=1), punch(X)[:5]])
-    model = MLMRegressor(n_references, scale=None).fit(train, Y)
+    model = MLMRegressor(n_references, distance="esd", scale=None).fit(train, Y)
     chosen = model.reference_indices_
     Dx, d = (
         np.sqrt(expected_squared_distances(train)),

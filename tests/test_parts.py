@@ -185,7 +185,7 @@ def test_a_part_can_refuse_its_input_in_its_own_words():
 
 def test_a_solver_for_one_target_runs_on_each():
     @register_solver("linear", per_target=True)
-    def linear(problem):
+    def linear(references, distances, problem):
         return problem.frame.from_reduced(problem.b / 2)
 
     result = MLMRegressor(solver="linear").fit(X, Y).solve(QUERIES)
@@ -193,7 +193,9 @@ def test_a_solver_for_one_target_runs_on_each():
     for name in "y", "cost":
         assert_allclose(getattr(result, name).T, [getattr(each, name) for each in alone])
     assert_array_equal(result.status.T, [each.status for each in alone])
-    register_solver("short", per_target=True)(lambda problem: Minimum(problem.b[1:], 0))
+    register_solver("short", per_target=True)(
+        lambda references, d, problem: Minimum(problem.b[1:], 0)
+    )
     with pytest.raises(ValueError, match="'short' returned shape"):
         MLMRegressor(solver="short").fit(X, Y).predict(QUERIES)
 

@@ -12,6 +12,7 @@ from mlm_numba.regression import fewer_references, rows, selectors
 
 
 def assert_plain(X, Y, queries, atol=1e-7, metric="euclidean", **settings):
+    settings = {"selector": "maximin", "distance": "esd"} | settings
     model = MLMRegressor(scale=None, random_state=0, **settings).fit(X, Y)
     given = X, Y, queries, model.reference_indices_, model.alpha, metric
     assert_allclose(model.predict_distances(queries), plain.distances(*given), atol=atol)
@@ -61,7 +62,7 @@ def test_joint_solvers_get_the_plain_distances_in_scaled_units():
     inputs = [(A - X.min(axis=0)) / np.ptp(X, axis=0) for A in (X, queries)]
     delta = plain.distances(inputs[0], (Y - low) / span, inputs[1], np.arange(len(X)))
     expected = multilaterate((Y - low) / span, delta)
-    result = MLMRegressor().fit(X, Y).solve(queries, solver="exact")
+    result = MLMRegressor(scale="minmax").fit(X, Y).solve(queries, solver="exact")
     assert_allclose(result.y, low + span * expected.y, rtol=1e-7)
     assert_allclose(result.cost, expected.cost, rtol=1e-6)
 
@@ -98,7 +99,7 @@ def test_maximin_is_the_greedy_rule_with_ties_to_the_lowest_index(kind, pool, mo
     X = {"uniform": rng.random((400, 3)), "grid": rng.integers(9, size=(400, 3)) / 7}.get(
         kind, rng.integers(3, size=(400, 3)) / 7
     )
-    model = MLMRegressor(n_references=300, scale=None).fit(X, rng.random(400))
+    model = MLMRegressor(300, "maximin", scale=None).fit(X, rng.random(400))
     assert_array_equal(model.reference_indices_, plain.maximin(X, 300))
 
 

@@ -5,6 +5,7 @@ import io
 import pickle
 import pickletools
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,6 +19,7 @@ from conftest import ROOT
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
 from stored.write import answers
 
 from mlm_numba import (
@@ -27,6 +29,7 @@ from mlm_numba import (
     register_solver,
     registered,
     steps,
+    sweep_references,
 )
 from mlm_numba.missing.model import RowModel
 from mlm_numba.readouts import joint
@@ -104,7 +107,7 @@ def test_an_old_pickle_opens_in_a_process_that_imported_nothing(python, tmp_path
     record = FILES["format-1"]["built-in"]["EMImputer, 1 Gaussians"]
     (tmp_path / "old").write_bytes(record["model"])
     assert python("-c", "import pickle; print(pickle.load(open('old', 'rb')))").stdout == (
-        "EMImputer()\n"
+        "EMImputer(ignore_wild=False)\n"
     )
 
 
@@ -138,7 +141,7 @@ def test_a_stored_model_names_only_its_public_class(record):
     own = f"{type(model).__module__}.{type(model).__name__}"
     others = {name for name in names_in(model) if not name.startswith("numpy")} - {own}
     assert others <= {"_pickle.loads"}
-    has_code = getattr(model, "_parts", None) or any(map(callable, model.get_params().values()))
+    has_code = getattr(model, "_own_parts", None) or any(map(callable, model.get_params().values()))
     assert bool(others) == bool(has_code)
     untrusted = skops.io.get_untrusted_types(data=skops.io.dumps(model))
     assert set(untrusted) == {own, "mlm_numba.parts.Pickled"} if has_code else untrusted == [own]
@@ -206,6 +209,32 @@ def test_a_part_that_is_not_used_does_not_travel():
     register_mine(0)
     model = MLMRegressor(solver="mine", random_state=0).fit(X, Y).set_params(solver="auto")
     assert len(pickle.dumps(model)) == size
+
+
+def test_a_fitted_search_carries_no_unused_part():
+    large = np.ones(10**6)
+    register_distance("unused")(lambda A, B: large[0] * cdist(A, B))
+    assert len(pickle.dumps(GridSearchCV(MLMRegressor(), {"alpha": [0, 1]}).fit(X, Y))) < 10**6
+
+
+def test_a_part_that_cannot_be_pickled_stops_saving_but_not_copying():
+    lock = threading.Lock()
+    register_distance("locked")(lambda A, B: lock and cdist(A, B))
+    *_, (_, model) = sweep_references(MLMRegressor(distance="locked"), X, Y, [50, 40])
+    assert_array_equal(copy.deepcopy(model).predict(QUERIES), model.predict(QUERIES))
+    with pytest.raises(TypeError, match="lock"):
+        pickle.dumps(model)
+
+
+class Extended(MLMRegressor):
+    def fit(self, X, y):
+        self._steps, self.method_ = ["log"], self.score
+        return super().fit(X, y)
+
+
+def test_a_subclass_keeps_its_own_attributes():
+    model = pickle.loads(pickle.dumps(Extended().fit(X, Y)))
+    assert model._steps == ["log"] and model.method_(X, Y) == pytest.approx(1)
 
 
 def test_a_function_given_as_a_parameter_travels_by_value():

@@ -7,6 +7,8 @@ from scipy.spatial.distance import cdist
 
 from mlm_numba.arrays import Floats
 
+THREADED_ROWS = 16_000  # OpenBLAS's threaded Cholesky crashes on matrices not much larger
+
 
 def scipy_lm(references: Floats, distances: Floats, starts: Floats) -> Floats:
     """MINPACK's LM with an analytic Jacobian, stopped by the step tolerance alone, as ours is."""

@@ -49,7 +49,9 @@ def full(bench: Bench) -> None:
     train, test = np.split(order, [2 * len(X) // 3])
     scaled = MinMaxScaler().fit(X[train]).transform  # as the model does, so that answers compare
     X, queries, Y = scaled(X[train]), scaled(X[test]), minmax_scale(Y[train])
-    (size, width), n_targets, model = X.shape, Y.shape[1], MLMRegressor(1.0)
+    if len(X) > baselines.THREADED_ROWS:
+        raise ValueError(f"The baselines take at most {baselines.THREADED_ROWS:,} training rows.")
+    (size, width), n_targets, model = X.shape, Y.shape[1], MLMRegressor(1.0, scale="minmax")
     name = f"{data.name if data else 'synthetic'}, N={size:,}"
 
     fit, fit_flops = bench.time(partial(model.fit, X, Y)), size**3 / 3 + size**2 * width
@@ -115,7 +117,7 @@ def parts(bench: Bench) -> None:
         [(300, 5, 20)] if bench.quick else [(1000, 7, 100), (10_000, 45, 700)]
     ):
         X = table(size, width, 1)[0]
-        features = Features.fit(column_ranges(X), None)
+        features = Features.fit(X, column_ranges(X), np.zeros(width, bool), None)
         rows = Rows(X, features, Distance.fit(DISTANCES.resolve("esd"), X), thread_count(-1))
         theirs, floor = (
             bench.time(partial(baselines.maximin, X, count)),

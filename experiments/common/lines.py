@@ -13,6 +13,8 @@ import sys
 from collections.abc import Callable, Iterable
 from typing import Any
 
+import numpy as np
+
 from experiments.common.plugins import load_plugins
 from mlm_numba.distances.distance import Distance
 from mlm_numba.features.features import Features
@@ -88,7 +90,7 @@ def _interpret(
     def work() -> None:
         solve_distances(make_frame(references, within_span=True), delta, method, False, 1, 0)
         if parts[-1].kind == "distance":
-            features = Features.fit(column_ranges(X), "minmax")(X)
+            features = Features.fit(X, column_ranges(X), np.zeros(X.shape[1], bool), "auto")(X)
             fitted = Distance.fit(parts[-1], features)
             fitted.pairwise(fitted.embed(features), fitted.embed(features))
 

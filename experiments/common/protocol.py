@@ -20,10 +20,12 @@ from mlm_numba.workbench.comparison import pairings
 QUICK: dict[str, Any] = {
     "splits": 3,
     "references": [0.1, 0.25, 0.5, 0.75, 1.0],
-    "selector": ["maximin"],
+    "selector": ["auto"],
     "distance": ["auto"],
+    "scale": "auto",
 }
-PAPER: dict[str, Any] = {
+PUBLISHED: dict[str, Any] = {"selector": ["maximin"], "distance": ["esd"], "scale": "minmax"}
+PAPER: dict[str, Any] = PUBLISHED | {
     "splits": 10,
     "references": [tenth / 10 for tenth in range(1, 11)],
     "solver": ["newton", "lm"],
@@ -61,6 +63,7 @@ class Protocol:
     initializer: list[str] | None
     selector: list[str]
     distance: list[str]
+    scale: str
     missing_rate: list[float]
     tol: float
     max_iter: int
@@ -94,7 +97,7 @@ class Protocol:
 
     def model(self, split: Split, cell: dict[str, Any], n_jobs: int) -> MLMRegressor:
         return MLMRegressor(
-            selector=cell["selector"], distance=cell["distance"], tol=self.tol,
+            selector=cell["selector"], distance=cell["distance"], scale=self.scale, tol=self.tol,
             max_iter=self.max_iter, n_jobs=n_jobs, random_state=split.seed,
         )  # fmt: skip
 
@@ -121,7 +124,7 @@ def protocol_parser(command: str, description: str | None, solvers: bool = True)
     parser.add_argument("--seed", type=int, default=0, help="fixes every random choice")
     parser.add_numbers("--missing-rate", help="shares of the input cells to remove at random")
     parser.add_numbers("--references", help="shares of the training rows (0.1) or counts (50)")
-    parser.add_names("--selector", help="reference selectors (default: maximin, and yours)")
+    parser.add_names("--selector", help="reference selectors (default: auto, and yours)")
     parser.add_names("--distance", help="distances (default: auto, and yours)")
     parser.set_defaults(
         paper=False, splits=None, solver=None, initializer=None, tol=1e-4, max_iter=400
@@ -171,6 +174,7 @@ def make_protocol(
         names(INITIALIZERS),
         names(SELECTORS),
         names(DISTANCES),
+        preset["scale"],
         [float(rate) for rate in args.missing_rate or preset.get("missing_rate", [0])],
         check_non_negative(args.tol, "--tol"),
         check_count(args.max_iter, "--max-iter", 0),

@@ -1,16 +1,16 @@
-"""A fitted distance: D(a, b) = metric(w · a, w · b)^p, for input weights w and an exponent p."""
+"""A fitted distance: D(a, b) = metric(v · a, v · b)^p, for input weights v and an exponent p."""
 
 import copy
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from mlm_numba.arrays import Floats, read_only
-from mlm_numba.parts import NamedCode, Part
+from mlm_numba.parts import NamedCode, Part, Pickled
 from mlm_numba.runtime.jit import vector_kernel
 from mlm_numba.runtime.stages import stage
 
@@ -52,10 +52,15 @@ class Distance(NamedCode):
                 raise part.broken("is not symmetric")
         return distance
 
+    @cached_property
+    def _is_weighted(self) -> bool:
+        return bool((self.weights != 1).any())
+
     def embed(self, features: Floats) -> Floats:
         """A point per row: its coordinates, then any columns that the metric needs."""
         with stage("embedding"):
-            points = self.numbers(self.run(self.metric.embed, features * self.weights))
+            weighted = features * self.weights if self._is_weighted else features
+            points = self.numbers(self.run(self.metric.embed, weighted))
         if points.ndim != 2 or len(points) != len(features):
             raise self.broken(f"embedded {len(features)} rows as shape {points.shape}")
         return points
@@ -74,6 +79,13 @@ class Distance(NamedCode):
                 _raise_to(out, self.exponent)
             return out
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """For a worker: the metric may be a lambda, or a class from a notebook cell."""
+        return _with_metric, (Pickled(self.metric), vars(self) | {"metric": None})
+
+    def __deepcopy__(self, memo: object) -> "Distance":
+        return self
+
     def raised(self, exponent: float) -> "Distance":
         return replace(self, exponent=exponent)
 
@@ -83,6 +95,12 @@ class Distance(NamedCode):
             return Distance.fit(part, features, weights).raised(self.exponent)
         metric = self.run(self.metric.rescaled, weights / self.weights)
         return replace(self, metric=metric, weights=weights)
+
+
+def _with_metric(metric: Any, state: dict[str, Any]) -> Distance:
+    distance = object.__new__(Distance)
+    vars(distance).update(state, metric=Pickled.content(metric))
+    return distance
 
 
 @vector_kernel

@@ -14,7 +14,7 @@ from mlm_numba.euclidean import euclidean
 from mlm_numba.missing.mixture import Mixture
 from mlm_numba.missing.model import Components, RowModel, check_components
 from mlm_numba.registry import register_distance
-from mlm_numba.runtime.threads import built_once
+from mlm_numba.runtime.threads import blas_threads, built_once
 
 SPARE_ROWS = 2_000  # of a complete table, kept in case a query has gaps
 
@@ -104,7 +104,8 @@ def expected_squared_distances(
             )
         if not (np.isfinite(means).all() and np.allclose(covariances, covariances.mT)):
             raise ValueError("The mean must be finite and the covariance symmetric.")
-        gaussian = Mixture.from_covariances(np.ones(1), means, covariances)
+        with blas_threads(1):
+            gaussian = Mixture.from_covariances(np.ones(1), means, covariances)
         esd.model = RowModel(gaussian, np.zeros(width), np.ones(width), [])
     points = [esd.embed(table) for table in tables]
     squares = euclidean(points[0], points[-1], variances=True, root=False)

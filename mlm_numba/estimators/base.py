@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import assert_all_finite, check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted
 
 from mlm_numba.arrays import Bools, Floats, Ints, Seed, check_non_negative, draw_seed
 from mlm_numba.estimators.own_parts import OwnsParts
+from mlm_numba.estimators.tables import column_names, query_table, training_table
 from mlm_numba.parts import Part, Spec
 from mlm_numba.registry import DISTANCES, SELECTORS
 from mlm_numba.regression.references import check_references
@@ -38,7 +39,7 @@ class BaseMLM(Stored, OwnsParts):
         before = dict(self.__dict__)
         try:
             self._take_parts(vars(self))
-            table = self._table(X, reset=True)
+            table, self._levels = training_table(self, X)
             with blas_threads(thread_count(self.n_jobs) if len(table) > SERIAL_ROWS else 1):
                 yield table
         except BaseException:
@@ -49,8 +50,9 @@ class BaseMLM(Stored, OwnsParts):
         self, X: np.ndarray, Y: np.ndarray, alpha: float, keep: Bools | None = None
     ) -> TrainingSet:
         training = TrainingSet.fit(X, Y, self._settings(len(X), alpha), keep)
-        for ignored, what in (training.ranges.empty, "no"), (training.ranges.rare, "too few"):
-            if ignored.any():
+        unused = ~np.isin(np.arange(X.shape[1]), [*training.features.inputs, *self._levels])
+        for columns, what in (training.ranges.empty, "no"), (training.ranges.rare, "too few"):
+            if (ignored := columns & unused).any():
                 names = column_names(self, ignored)
                 warnings.warn(
                     f"X has {what} values in column {names}, which is ignored.", stacklevel=3
@@ -65,6 +67,8 @@ class BaseMLM(Stored, OwnsParts):
             self.n_references,
             selector,
             DISTANCES.resolve("esd" if automatic else self._own("distance")),
+            automatic,
+            np.isin(np.arange(self.n_features_in_), list(self._levels)),
             check_non_negative(alpha, "alpha"),
             self.scale,
             thread_count(self.n_jobs),
@@ -89,23 +93,19 @@ class BaseMLM(Stored, OwnsParts):
         if self._is_plainly_valid(X):  # scikit-learn's checks take longer than a small prediction
             return np.asarray(X)
         check_is_fitted(self)
-        return self._table(X, reset=False)
+        return query_table(self, X, self._levels)
 
     def _is_plainly_valid(self, X: Any) -> bool:
         return (
             type(X) is np.ndarray
             and X.dtype == np.float64
             and self.__sklearn_is_fitted__()
+            and not self._levels
             and not hasattr(self, "feature_names_in_")
             and X.shape[1:] == (self.n_features_in_,)
             and 0 < X.size <= 2**16
             and not np.isinf(X).any()
         )
-
-    def _table(self, X: ArrayLike, reset: bool) -> np.ndarray:
-        """X in its own dtype and layout, so that a memory-mapped table stays on disk."""
-        table = validate_data(self, masked_as_nan(X), reset=reset, ensure_all_finite="allow-nan")
-        return real_numbers(table, "X")
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "reference_indices_")
@@ -115,27 +115,8 @@ class BaseMLM(Stored, OwnsParts):
         tags.input_tags.allow_nan = not (
             isinstance(self.distance, str) and self.distance == "euclidean"
         )
+        tags.input_tags.sparse = True
         return tags
-
-
-def column_names(estimator: object, mask: Bools) -> str:
-    """Columns for a message: by name if the estimator was fitted on a DataFrame."""
-    names = getattr(estimator, "feature_names_in_", None)
-    return ", ".join(str(c) if names is None else repr(names[c]) for c in np.flatnonzero(mask))
-
-
-def masked_as_nan(values: Any) -> Any:
-    return np.ma.filled(values.astype(float), np.nan) if np.ma.isMaskedArray(values) else values
-
-
-def real_numbers(checked: np.ndarray, name: str) -> np.ndarray:
-    """What scikit-learn's checks let through: dates, and lists with None beside infinity."""
-    if checked.dtype.kind in "mM":
-        raise ValueError(f"{name} holds dates or durations: convert them to numbers.")
-    if checked.dtype == object:
-        checked = checked.astype(np.float64)
-        assert_all_finite(checked, allow_nan=True, input_name=name)
-    return checked
 
 
 def refuse_overflow(y: Floats) -> Floats:

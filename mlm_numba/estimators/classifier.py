@@ -40,10 +40,10 @@ class MLMClassifier(ClassifierMixin, BaseMLM):
     def __init__(
         self,
         n_references: int | float | str = "auto",
-        selector: Spec | ArrayLike = "maximin",
+        selector: Spec | ArrayLike = "auto",
         distance: Any = "auto",
         alpha: float = 0.0,
-        scale: str | None = "minmax",
+        scale: str | None = "auto",
         class_weight: dict[Any, float] | str | None = None,
         n_jobs: int | None = -1,
         random_state: Seed = None,

@@ -28,7 +28,7 @@ class MLMRegressorCV(MLMRegressor):
     input is weighted by the size of the model's own gradient along it, if that helps on held-out
     rows. All are chosen on about 2,000 rows at most.
 
-    The targets share these choices. Under `cubic`, those with gaps of their own, and those that
+    The targets share these choices. Under `cubic`, those with many gaps, and those that
     want much less smoothing than the rest, get their own.
 
     Parameters
@@ -51,14 +51,14 @@ class MLMRegressorCV(MLMRegressor):
     def __init__(
         self,
         n_references: int | float | str = "auto",
-        selector: Spec | ArrayLike = "maximin",
+        selector: Spec | ArrayLike = "auto",
         distance: Any = "auto",
         solver: Spec = "auto",
         initializer: Starts = None,
         smoothing: float | str = "auto",
         input_weights: ArrayLike | str | None = "auto",
         exponent: float | str = "auto",
-        scale: str | None = "minmax",
+        scale: str | None = "auto",
         tol: float = 1e-4,
         max_iter: int = 400,
         n_jobs: int | None = -1,
@@ -88,7 +88,7 @@ class MLMRegressorCV(MLMRegressor):
                 self._given_weights(), self._given("exponent", 2), self._given("smoothing")
             )
             count_references(training.settings, *training.Y.shape)  # refuse before tuning
-            shared = tune(training.filled(), given)
+            shared = tune(training.for_joint_readout(), given)
             self._describe(shared)
             each = (
                 shared if part is training else tune(part, given)
@@ -111,12 +111,12 @@ class MLMRegressorCV(MLMRegressor):
         training = shared.training
         self.smoothing_, self.exponent_ = training.smoothing, training.distance.exponent
         self.input_weights_ = np.ones(self.n_features_in_)
-        self.input_weights_[training.features.columns] = training.distance.weights
+        self.input_weights_[training.features.inputs] = training.distance.weights
         self.feature_importances_ = shared.importances
         self.target_smoothing_ = np.empty(len(training.targets))
 
     def predict_loo(self) -> Floats:
-        """Each training row's prediction by the model without that row, in closed form.
+        """Each training row's prediction by the model without that row and its repeats.
 
         The scaling and the chosen values stay as they are. Learnt weights have seen every row,
         so with them the errors are optimistic. Where y had a gap, the result is NaN.
@@ -127,10 +127,10 @@ class MLMRegressorCV(MLMRegressor):
         if method.solver.per_target:
             for readout in self._per_target:
                 answers = leave_one_out.per_target_answers(readout, method, n_threads)
-                y[np.ix_(readout.reference_rows, readout.targets)] = answers
+                y[np.ix_(readout.references.rows, readout.targets)] = answers
         else:
             answers = leave_one_out.joint_answers(self._joint, method, n_threads, self._seed)
-            y[self._joint.reference_rows] = answers
+            y[self.reference_indices_] = answers
         return self._unscaled(y)
 
     def _given(self, name: str, limit: float = np.inf) -> float | None:

@@ -26,10 +26,10 @@ class EMLMRegressor(BaseRegressor):
     def __init__(
         self,
         n_references: int | float | str = "auto",
-        selector: Spec | ArrayLike = "maximin",
+        selector: Spec | ArrayLike = "auto",
         distance: Any = "auto",
         alpha: float = 0.0,
-        scale: str | None = "minmax",
+        scale: str | None = "auto",
         n_jobs: int | None = -1,
         random_state: Seed = None,
         verbose: bool = False,

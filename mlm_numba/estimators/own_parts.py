@@ -25,20 +25,20 @@ class OwnsParts(BaseEstimator):
     Where nothing is, as in another process, the part that the model holds stays.
     """
 
-    _parts: Parts = {}  # replaced, never changed
+    _own_parts: Parts = {}  # replaced, never changed
 
     def _own(self, kind: str) -> Any:
         """The parameter, with the model's own parts in place of their names."""
-        return _with_parts(kind, getattr(self, kind), self._parts)
+        return _with_parts(kind, getattr(self, kind), self._own_parts)
 
     def _asked_for(self, kind: str, spec: Any) -> Any:
         """An argument of one call. A registered name comes before one of the model's own."""
         if spec is None:
             return self._own(kind)
-        return _with_parts(kind, spec, self._parts | _registered({kind: spec}))
+        return _with_parts(kind, spec, self._own_parts | _registered({kind: spec}))
 
     def _take_parts(self, params: Mapping[str, Any]) -> None:
-        self._parts = self._parts | _registered(params)
+        self._own_parts = self._own_parts | _registered(params)
 
     def set_params(self, **params: Any) -> Self:
         super().set_params(**params)
@@ -47,24 +47,23 @@ class OwnsParts(BaseEstimator):
         return self
 
     def __sklearn_clone__(self) -> Self:
+        """A parallel search sends a clone ahead of its parameters, so a clone takes every part."""
         other = super().__sklearn_clone__()
-        if self._parts:
-            other._parts = self._parts
+        if parts := self._own_parts | {(part.kind, part.name): part for part in users_parts()}:
+            other._own_parts = parts
         return other
 
     def __getstate__(self) -> dict[str, Any]:
-        """A grid search sends an unfitted estimator ahead of its parameters, so it takes all."""
         if self.__sklearn_is_fitted__():
-            named = _named(vars(self))
-            known = _registered(vars(self)) | self._parts
-            parts = {key: part for key, part in known.items() if key in named}
+            parts, named = _registered(vars(self)) | self._own_parts, _named(vars(self))
+            packed = [part.packed() for key, part in parts.items() if key in named]
         else:
-            parts = self._parts | {(part.kind, part.name): part for part in users_parts()}
-        return super().__getstate__() | {"_parts": pack_parts(parts.values())}
+            packed = pack_parts((self._own_parts | _registered(vars(self))).values())
+        return super().__getstate__() | {"_own_parts": packed}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        parts = {(part.kind, part.name): part for part in map(unpack_part, state["_parts"])}
-        super().__setstate__(state | {"_parts": parts})
+        parts = {(part.kind, part.name): part for part in map(unpack_part, state["_own_parts"])}
+        super().__setstate__(state | {"_own_parts": parts})
 
 
 def _named(params: Mapping[str, Any]) -> list[tuple[str, str]]:

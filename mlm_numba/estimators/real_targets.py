@@ -10,7 +10,8 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_array, check_consistent_length
 
 from mlm_numba.arrays import Floats, floats
-from mlm_numba.estimators.base import BaseMLM, masked_as_nan, real_numbers
+from mlm_numba.estimators.base import BaseMLM
+from mlm_numba.estimators.tables import masked_as_nan, real_numbers
 from mlm_numba.features.scaling import Scaling, check_magnitude, column_ranges
 from mlm_numba.regression.training_set import TrainingSet
 

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterable
 from dataclasses import replace
+from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
@@ -14,8 +15,8 @@ from mlm_numba.arrays import Floats, Seed
 from mlm_numba.estimators.base import refuse_overflow
 from mlm_numba.estimators.real_targets import BaseRegressor
 from mlm_numba.parts import Spec
+from mlm_numba.readouts.fitting import fit_readouts
 from mlm_numba.readouts.joint import JointReadout
-from mlm_numba.readouts.multilateration import fit_readouts
 from mlm_numba.readouts.per_target import PerTargetReadout
 from mlm_numba.regression.training_set import TrainingSet
 from mlm_numba.runtime import memory
@@ -32,9 +33,10 @@ class MLMRegressor(BaseRegressor):
     Parameters
     ----------
     n_references : a count, a share in (0, 1], or "auto": all rows up to 10,000, else 3,000.
-    selector : "maximin", "random", "kmeans", your own, or an array of row indices.
-    distance : "euclidean", "esd" or your own. "auto" is "esd", which takes NaN and equals
-        "euclidean" where nothing is missing.
+    selector : "maximin", "random", "kmeans", your own, or an array of row indices. "auto" takes
+        half by maximin and half from a fixed shuffle.
+    distance : "euclidean", your own, or "esd", which takes NaN and equals "euclidean" where nothing
+        is missing. "auto" is "esd", with a 0/1 input for each column whose gaps carry information.
     solver : "cubic", a model per target; or jointly "exact", "newton", "damped_newton", "lm",
         "lls", "nearest" or your own. "auto" is "cubic", or "damped_newton" once an initialiser or
         a trace is asked for.
@@ -42,6 +44,7 @@ class MLMRegressor(BaseRegressor):
         list, of which the lowest J starts. Options go in brackets: "t_mean(k=10)".
     alpha : the ridge term added to DxᵀDx. 0 is plain least squares, also on singular data.
     scale : "minmax" scales inputs and targets by the training rows; None leaves them alone.
+        "auto" is "minmax", except that wild inputs are left out of the range and squashed.
     tol, max_iter : the stopping rule of the iterative solvers; see `multilaterate`.
     n_jobs : threads; -1 is all cores.
     random_state : seeds the selector and the initialisers.
@@ -56,12 +59,12 @@ class MLMRegressor(BaseRegressor):
     def __init__(
         self,
         n_references: int | float | str = "auto",
-        selector: Spec | ArrayLike = "maximin",
+        selector: Spec | ArrayLike = "auto",
         distance: Any = "auto",
         solver: Spec = "auto",
         initializer: Starts = None,
         alpha: float = 0.0,
-        scale: str | None = "minmax",
+        scale: str | None = "auto",
         tol: float = 1e-4,
         max_iter: int = 400,
         n_jobs: int | None = -1,
@@ -82,29 +85,30 @@ class MLMRegressor(BaseRegressor):
         self.verbose = verbose
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit on inputs (N, M) and targets (N,) or (N, L). NaN marks a gap in either."""
+        """Fit on inputs (N, M) and targets (N,) or (N, L). NaN marks a gap in either.
+
+        X may be an array, a sparse matrix, or a DataFrame with text and categories.
+        """
         with self._fitting(X) as table:
             training = self._prepare(table, y, self.alpha)
-            self._fit_readouts(training.filled(), training.split_by_gaps())
+            self._fit_readouts(training.for_joint_readout(), training.split_by_gaps())
         return self
 
     def _prepare(self, X: np.ndarray, y: ArrayLike, alpha: float) -> TrainingSet:
         self._method()  # a mistake in it should not wait for `predict`
         training = self._rows_with_targets(X, y, alpha)
         self._seed = training.settings.seed
-        if (n_patterns := len(training.gap_patterns)) == 1:
-            return training
-        return replace(training, settings=replace(training.settings, n_models=n_patterns + 1))
+        return replace(training, settings=replace(training.settings, n_models=training.n_models()))
 
     def _fit_readouts(self, joint: TrainingSet, per_target: Iterable[TrainingSet]) -> None:
         """A target that is in several of the sets `per_target` is predicted by the last."""
         shared = fit_readouts(joint)
-        each = [(shared if part is joint else fit_readouts(part)).per_target for part in per_target]
-        self._adopt(shared.joint, each)
+        fitted = (shared if part is joint else fit_readouts(part) for part in per_target)
+        self._adopt(shared.joint, [readout for each in fitted for readout in each.per_target])
 
     def _adopt(self, joint: JointReadout, per_target: list[PerTargetReadout]) -> None:
         self._joint, self._per_target = joint, per_target
-        self.references_, self.reference_indices_ = joint.references, joint.reference_rows
+        self.references_, self.reference_indices_ = joint.references.values, joint.references.rows
         self.n_iter_ = 1  # scikit-learn asks for it; the fit is direct, and only solves iterate
 
     def predict(self, X: ArrayLike) -> Floats:
@@ -209,8 +213,10 @@ class MLMRegressor(BaseRegressor):
 
         def work(rows: slice) -> None:
             out = result.with_arrays(lambda array: array[rows])
-            for readout in self._per_target:
-                readout.solve(X[rows], method, out)
+            for first_stage, readouts in groupby(self._per_target, lambda each: each.first_stage):
+                weights = first_stage(X[rows])
+                for readout in readouts:
+                    readout.solve(weights, method, out)
 
         map_blocks(work, blocks(len(X), self._joint.block_height()), self._threads(X))
         cost_units = result.cost_unit = np.empty(n_targets)

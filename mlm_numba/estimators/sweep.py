@@ -8,12 +8,12 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 
 from mlm_numba.estimators.regressor import MLMRegressor
+from mlm_numba.readouts.fitting import from_weights
 from mlm_numba.readouts.joint import WeightedOutputDistances
-from mlm_numba.readouts.multilateration import from_weights
 from mlm_numba.regression.fewer_references import Identity, NormalEquations
 from mlm_numba.regression.references import check_references, count_of
 
-NESTED = ("maximin", "random")  # selectors whose smaller sets begin their larger ones
+NESTED = ("auto", "maximin", "random")  # selectors whose smaller sets begin their larger ones
 
 
 def sweep_references(
@@ -47,7 +47,7 @@ def _cut(model: MLMRegressor, n_references: int | float, n_rows: int) -> MLMRegr
         and isinstance(delta.weights, NormalEquations)
         and isinstance(delta.weights.basis, Identity)
         and joint.n_weights == n_rows
-        and len(first_stage.points) == len(joint.references)
+        and len(first_stage.points) == len(joint.references.rows)
     ):
         return None
     readouts = from_weights(
@@ -56,9 +56,8 @@ def _cut(model: MLMRegressor, n_references: int | float, n_rows: int) -> MLMRegr
         ),
         delta.rows,
         model._per_target[0].targets,
-        joint.reference_rows[:count],
-        joint.references[:count],
+        joint.references.select(slice(count)),
     )
     smaller = copy.copy(model).set_params(n_references=n_references)
-    smaller._adopt(readouts.joint, [readouts.per_target])
+    smaller._adopt(readouts.joint, readouts.per_target)
     return smaller

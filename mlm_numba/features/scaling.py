@@ -54,7 +54,7 @@ def column_ranges(table: np.ndarray) -> Ranges:
     width = table.shape[1]
     low, high = np.full(width, np.inf), np.full(width, -np.inf)
     extreme_rows, counts = np.zeros((2, width), np.intp), np.zeros(width, np.intp)
-    for rows in blocks(len(table), BLOCK_CELLS // width):
+    for rows in blocks(len(table), BLOCK_CELLS // max(width, 1)):
         _widen(floats(table[rows]), rows.start, low, high, extreme_rows, counts)
     return Ranges(low, high, extreme_rows, counts, len(table))
 
@@ -63,7 +63,7 @@ def check_magnitude(spread: float, name: str) -> None:
     if spread > LIMIT or 0 < spread < 1 / LIMIT:
         raise InputError(
             f"{name} varies by {spread:.0e}, whose square floating point cannot hold. "
-            "Rescale it, as the estimators' scale='minmax' does."
+            "Rescale it, as the estimators' scale='auto' and scale='minmax' do."
         )
 
 
@@ -88,8 +88,8 @@ class Scaling(NamedTuple):
     def fit(cls, ranges: Ranges, scale: str | None) -> "Scaling":
         if scale is None:
             return cls(np.zeros(len(ranges.low)), np.ones(len(ranges.low)))
-        if scale != "minmax":
-            raise ValueError(f"scale must be 'minmax' or None, got {scale!r}.")
+        if scale not in ("auto", "minmax"):
+            raise ValueError(f"scale must be 'auto', 'minmax' or None, got {scale!r}.")
         return cls(ranges.low, np.where(ranges.varying, ranges.span, 0.0))
 
     def select(self, columns: np.ndarray) -> "Scaling":

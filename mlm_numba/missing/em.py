@@ -43,11 +43,15 @@ class _State(NamedTuple):
     squares: Floats
 
 
+def prior_rows(n: int, width: int) -> float:
+    return 0.05 + min(width**2 / n, n)  # sampling noise in a covariance grows as M² / N
+
+
 def fit_gaussian(Z: Floats) -> Fit:
     n, width = Z.shape
     memory.require(8 * width**2, f"A Gaussian over {width:,} columns", "Impute the gaps first.")
     identity = np.eye(width)
-    strength = 0.05 + min(width**2 / n, n)  # sampling noise in a covariance grows as M² / N
+    strength = prior_rows(n, width)
     filled = np.nan_to_num(Z)
     start = (filled.T @ filled + strength * identity) / (n + strength)
     np.fill_diagonal(start, np.maximum(start.diagonal(), filled.any(axis=0)))

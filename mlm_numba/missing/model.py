@@ -7,6 +7,7 @@ import numpy as np
 from mlm_numba.arrays import Floats, InputError, check_count, floats
 from mlm_numba.features.scaling import check_magnitude
 from mlm_numba.missing.em import fit_mixture
+from mlm_numba.missing.low_rank import LowRankGaussian, fit_low_rank, is_wide
 from mlm_numba.missing.mixture import Mixture, conditional_moments
 from mlm_numba.runtime.threads import blas_threads
 
@@ -16,7 +17,7 @@ Components = int | str
 class RowModel(NamedTuple):
     """A mixture over (x − location) / spread, so that shrinkage does not depend on units."""
 
-    mixture: Mixture
+    mixture: Mixture | LowRankGaussian
     location: Floats
     spread: Floats  # 0 for a column that was constant or empty
     objectives: list[float]
@@ -34,14 +35,22 @@ class RowModel(NamedTuple):
         deviations = np.where(seen, X - location, 0)
         check_magnitude(abs(deviations).max(initial=0), "X")
         spread = np.sqrt(np.square(deviations).sum(axis=0) / counts)
+        Z = _standardise(X, location, spread)
         with blas_threads(1):  # many small products, for which threads only get in the way
-            found = fit_mixture(_standardise(X, location, spread), size)
+            if size in (None, 1) and is_wide(Z):
+                gaussian, objectives = fit_low_rank(Z)
+                return cls(gaussian, location, spread, objectives)
+            found = fit_mixture(Z, size)
         return cls(found.mixture, location, spread, found.objectives)
 
     def moments(self, X: Floats) -> tuple[Floats, Floats]:
         """Each entry's conditional mean and variance. An observed entry is itself, exactly."""
         Z = _standardise(X, self.location, self.spread)
-        means, variances = conditional_moments(self.mixture, Z)
+        if isinstance(self.mixture, Mixture):
+            means, variances = conditional_moments(self.mixture, Z)
+        else:
+            with blas_threads(1):
+                means, variances, _ = self.mixture.condition(Z)
         means = np.where(np.isnan(X), self.location + self.spread * means, X)
         return means, np.multiply(variances, self.spread**2, out=variances)
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlm_numba.arrays import Floats, Ints
+from mlm_numba.arrays import Floats
 from mlm_numba.euclidean import euclidean
+from mlm_numba.readouts.references import References
 from mlm_numba.reduced import Frame, make_frame
 from mlm_numba.regression.first_stage import FirstStage, Regression
 from mlm_numba.regression.responses import WeightedValues
@@ -37,15 +38,20 @@ class WeightedOutputDistances:
 @dataclass(frozen=True, eq=False)
 class JointReadout:
     first_stage: FirstStage  # gives δ
-    references: Floats  # t_k, scaled
-    reference_rows: Ints
+    references: References
     spare_unit: float  # stands in for the references' radius if they all coincide
     n_weights: int  # per query, from which its cost follows
+
+    @classmethod
+    def fit(
+        cls, first_stage: FirstStage, references: References, Y: Floats, n_weights: int
+    ) -> "JointReadout":
+        return cls(first_stage, references, float(np.ptp(Y, axis=0).max()) or 1.0, n_weights)
 
     @built_once
     def frame(self) -> Frame:
         """Answers must stay in the references' span. It costs L³, so it waits until asked for."""
-        return make_frame(self.references, within_span=True, unit=self.spare_unit)
+        return make_frame(self.references.values, within_span=True, unit=self.spare_unit)
 
     def output_distances(self, X: np.ndarray) -> Floats:
         """δ, (n, K)."""
@@ -53,10 +59,10 @@ class JointReadout:
 
     def block_height(self) -> int:
         """Queries per block: enough for a fast product, yet small beside the model."""
-        size = max(len(self.references), self.n_weights)
+        size = max(len(self.references.rows), self.n_weights)
         return max(min(2**17 // size, 2048), min(size // 26, 384), 64)
 
     def is_worth_threads(self, n_queries: int) -> bool:
         """Not for less than a millisecond or two of work."""
-        per_weight = len(self.first_stage.points) + 20 * self.references.shape[1]
+        per_weight = len(self.first_stage.points) + 20 * self.references.values.shape[1]
         return n_queries * self.n_weights * per_weight > 2**25

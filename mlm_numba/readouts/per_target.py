@@ -11,9 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mlm_numba.arrays import Floats, Ints
+from mlm_numba.readouts.references import References
 from mlm_numba.reduced import make_frame
 from mlm_numba.regression.first_stage import FirstStage
 from mlm_numba.regression.responses import WeightedValues
+from mlm_numba.regression.target_gaps import NONE_LEFT_OUT, LeftOut
 from mlm_numba.runtime.jit import inner_kernel, vector_kernel
 from mlm_numba.runtime.stages import stage
 from mlm_numba.runtime.threads import built_once
@@ -36,25 +38,25 @@ class SortedValues(NamedTuple):
 class PerTargetReadout:
     first_stage: FirstStage  # gives weights
     targets: Ints
-    reference_rows: Ints
-    references: Floats  # t_k, scaled
+    references: References
     values: SortedValues
     centres: Floats  # per target, y = centre + unit · z
     units: Floats
     constant: np.ndarray  # the targets whose references all have one value
+    left_out: LeftOut  # the rows that lack these targets
 
     @classmethod
     def fit(
         cls,
         first_stage: FirstStage,
         targets: Ints,
-        reference_rows: Ints,
-        references: Floats,
+        references: References,
         weighted: Sequence[WeightedValues],
+        left_out: LeftOut = NONE_LEFT_OUT,
     ) -> "PerTargetReadout":
         """`weighted` has each target's values, which include those of the references."""
         frames, u, sources, shares, reference_shares = [], [], [], [], []
-        for t, each in zip(references.T, weighted, strict=True):
+        for t, each in zip(references.values.T, weighted, strict=True):
             order = np.argsort(each.values[:, 0])
             y = each.values[order, 0]
             frame = make_frame(t[:, None], unit=np.ptp(y) or 1.0)
@@ -67,28 +69,28 @@ class PerTargetReadout:
         return cls(
             first_stage,
             targets,
-            reference_rows,
             references,
             SortedValues(starts, *map(np.concatenate, (u, sources, shares, reference_shares))),
             centres=np.array([frame.centre[0] for frame in frames]),
             units=np.array([frame.unit for frame in frames]),
             constant=np.array([frame.eigenvalues[0] == 0 for frame in frames]),
+            left_out=left_out,
         )
 
     @built_once
     def cost_units(self) -> Floats:
         """K ρ⁴ for each target."""
         with np.errstate(over="ignore"):  # of unscaled targets; their predictions are still sound
-            return len(self.references) * self.units**4
+            return len(self.references.rows) * self.units**4
 
     def reduce(self, weights: Floats) -> Floats:
         """c, b and var(c_k), each (n, L), for weights with a column per query."""
         with stage("δ"):
             return _reduce(weights, self.values, self.constant)
 
-    def solve(self, X: np.ndarray, method: Method, out: Result) -> None:
-        """Fill this readout's targets in `out`, which has a row per query."""
-        c, b, variance = self.reduce(self.first_stage(X))
+    def solve(self, weights: Floats, method: Method, out: Result) -> None:
+        """Fill this readout's targets in `out`, from what its first stage gives for the queries."""
+        c, b, variance = self.reduce(self.left_out(weights))
         reduced = solve_single_targets(c, b, variance, method)
         _copy_out(
             reduced.arrays, self.centres, self.units, self.cost_units, self.targets, out.arrays

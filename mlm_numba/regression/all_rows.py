@@ -2,32 +2,47 @@
 
 import numpy as np
 
-from mlm_numba.arrays import Ints
+from mlm_numba.arrays import Floats, Ints
+from mlm_numba.features.repeats import repeated_rows
 from mlm_numba.regression.distance_matrix import DistanceMatrix
 from mlm_numba.regression.first_stage import FirstStage
 from mlm_numba.regression.inverse import invert
-from mlm_numba.regression.responses import Targets, WeightedValues
+from mlm_numba.regression.responses import DenseResponse, WeightedValues
 from mlm_numba.regression.rows import Rows
+from mlm_numba.regression.target_gaps import fill_with_predictions, group_means, unit_columns
 from mlm_numba.regression.training_set import TrainingSet
 
 
 class AllRows:
+    """Repeated rows are one point. They share its weight, which averages their Dy."""
+
     def __init__(self, training: TrainingSet, rows: Rows, chosen: Ints) -> None:
         self.training, self.chosen = training, chosen
-        # Smoothing keeps repeated rows apart, as the separate observations that they are.
-        merge = not training.smoothing
-        self.matrix = DistanceMatrix(training.distance, rows[chosen], rows.n_threads, merge)
-        self.inverse = invert(self.matrix, training.smoothing, training.settings.verbose)
+        distance, smoothing = training.distance, None
+        if training.smoothing is None:
+            self.matrix = DistanceMatrix(distance, rows[chosen], rows.n_threads, merge=True)
+            self.point_of = self.matrix.row_of
+        else:
+            self.point_of = repeated_rows(training.features(training.X[chosen]))
+            _, firsts, counts = np.unique(self.point_of, return_index=True, return_counts=True)
+            self.matrix = DistanceMatrix(
+                distance, rows[chosen[firsts]], rows.n_threads, merge=False
+            )
+            smoothing = training.smoothing / counts  # the mean of n rows is n times less noisy
+        self.inverse = invert(self.matrix, smoothing, training.settings.verbose)
+        self.point_of_row = self.point_of[np.argsort(chosen)]
 
     def weights(self) -> tuple[FirstStage, WeightedValues]:
-        """Weights on the training rows. Repeated rows share theirs, which averages their Dy."""
-        row_of, counts = self.matrix.row_of, self.matrix.counts
-        rows = WeightedValues(self.training.Y[self.chosen], row_of, 1 / counts[row_of])
+        """Weights on the training rows."""
+        rows = WeightedValues.shared(self.training.filled_targets, self.point_of_row)
         return self.training.first_stage(self.matrix.points, self.inverse), rows
 
-    def fold(self, response: Targets) -> FirstStage:
+    def response_to(self, first_stage: FirstStage, points: Ints) -> Floats:
+        """Columns of the R in `target_gaps.py`."""
+        return self.inverse(unit_columns(len(first_stage.points), points), total=0.0)
+
+    def fold(self, response: DenseResponse) -> FirstStage:
         """Coefficients that give the weighted sum of the response's rows at once."""
-        sums = np.zeros((len(self.matrix.points), response.size))
-        np.add.at(sums, self.matrix.row_of, response.values(self.training.Y[self.chosen]))
-        coefficients = self.inverse.fold(sums / self.matrix.counts[:, None])
+        means = group_means(response.values(self.training.Y), self.point_of_row)
+        coefficients = self.inverse.fold(fill_with_predictions(means, self.inverse))
         return self.training.first_stage(self.matrix.points, coefficients)

@@ -12,15 +12,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from joblib import Parallel, delayed
+from scipy.linalg import solve
 from scipy.linalg.lapack import dpocon
 from tqdm import tqdm
 
-from mlm_numba.arrays import Floats, Ints
+from mlm_numba.arrays import Floats, Ints, floats
 from mlm_numba.regression.distance_matrix import DistanceMatrix
 from mlm_numba.regression.first_stage import Coefficients, FirstStage
 from mlm_numba.regression.inverse import Inverse, PseudoInverse, invert
 from mlm_numba.regression.responses import Response, WeightedValues
 from mlm_numba.regression.rows import Rows
+from mlm_numba.regression.target_gaps import unit_columns
 from mlm_numba.regression.training_set import TrainingSet
 from mlm_numba.runtime import blas
 from mlm_numba.runtime.stages import stage
@@ -67,37 +69,64 @@ class FewerReferences:
     def __init__(self, training: TrainingSet, rows: Rows, chosen: Ints) -> None:
         self.training, self.chosen = training, chosen
         self.matrix = DistanceMatrix(training.distance, rows[chosen], rows.n_threads, merge=True)
+        self.point_of = self.matrix.row_of
 
     def weights(self) -> tuple[FirstStage, WeightedValues]:
         """Weights on the training rows, for which the model keeps F: N K numbers."""
-        first_stage = self.training.first_stage(self.matrix.points, self._solve(()))
-        return first_stage, WeightedValues.one_each(self.training.Y)
+        Y = self.training.filled_targets
+        first_stage = self.training.first_stage(self.matrix.points, self._solve((), Y))
+        return first_stage, WeightedValues.shared(Y, np.arange(len(Y)))
+
+    def response_to(self, first_stage: FirstStage, rows: Ints) -> Floats:
+        """Columns of the R in `target_gaps.py`."""
+        return unit_columns(len(self.training.X), rows) - first_stage(self.training.X[rows])
 
     def fold(self, response: Response) -> FirstStage:
         """Coefficients that give the weighted sum of the response's rows at once."""
-        return self.fold_each([response])[0]
+        Y = self.training.Y
+        return self.fold_each([response], np.nan_to_num(Y) if Y.dtype.kind == "f" else Y)[0]
 
-    def fold_each(self, responses: Sequence[Response]) -> list[FirstStage]:
-        """`fold` for several responses, in one pass over the rows."""
-        equations = self._solve(responses)
+    def fold_each(self, responses: Sequence[Response], Y: np.ndarray) -> list[FirstStage]:
+        """`fold` for several responses, in one pass over Y, which has stand-ins in its gaps."""
+        equations = self._solve(responses, Y)
         with stage("factorisation"):
+            self._fill_gaps(equations, responses, Y)
             coefficients = equations.folded()
         return [
             self.training.first_stage(self.matrix.points, coefficients.select(outputs))
             for outputs in _stacked(responses)
         ]
 
-    def _solve(self, responses: Sequence[Response]) -> NormalEquations:
+    def _fill_gaps(
+        self, equations: NormalEquations, responses: Sequence[Response], Y: np.ndarray
+    ) -> None:
+        """In ZᵀF, move the rows that lack a target to what the other rows predict for them."""
+        training = self.training
+        if not len(incomplete := training.incomplete_rows):
+            return
+        all_F = training.first_stage(self.matrix.points, equations.basis)(training.X[incomplete])
+        all_V = blas.cholesky_solve(equations.factor, all_F.copy())
+        for gaps in (gaps for gaps in training.gaps if len(gaps.rows)):
+            own = np.searchsorted(incomplete, gaps.rows)
+            F, V = all_F[:, own].T, all_V.take(own, axis=1)
+            pull = floats(solve(np.eye(len(F)) - blas.product(floats(F), V), F))
+            for response, outputs in zip(responses, _stacked(responses), strict=True):
+                for column in gaps.columns:
+                    some, Z = response.of_target(column, Y[gaps.rows, column])
+                    cross = equations.cross[outputs][some]
+                    cross -= blas.product(Z - blas.product(cross, V), pull)
+
+    def _solve(self, responses: Sequence[Response], Y: np.ndarray) -> NormalEquations:
         alpha, smoothing = self.training.settings.alpha, self.training.smoothing
         ridge = alpha / self.matrix.counts  # equal columns share their coefficient, and its penalty
         if smoothing is None:
-            gram, cross = self._sums(Identity(), responses)
+            gram, cross = self._sums(Identity(), responses, Y)
             gram[np.diag_indices_from(gram)] += ridge
             if _factorise(gram) > LEAST_RCOND:
                 return NormalEquations(Identity(), gram, cross)
             del gram, cross
         basis = invert(self.matrix, None if smoothing is None else 0.0)  # 0.0 adds the intercept
-        gram, cross = self._sums(basis, responses)
+        gram, cross = self._sums(basis, responses, Y)
         if smoothing is not None:
             gram -= smoothing * basis(np.eye(len(gram)), total=0.0)  # the function's roughness
         elif alpha:
@@ -108,9 +137,11 @@ class FewerReferences:
             raise self.training.distance.broken("gave a regression with no least-squares solution")
         return NormalEquations(basis, gram, cross)
 
-    def _sums(self, basis: Inverse, responses: Sequence[Response]) -> tuple[Floats, Floats]:
+    def _sums(
+        self, basis: Inverse, responses: Sequence[Response], Y: np.ndarray
+    ) -> tuple[Floats, Floats]:
         """FᵀF and ZᵀF. The slabs go to joblib, which runs them here unless told of a back end."""
-        training, X, Y = self.training, self.training.X, self.training.Y
+        training, X = self.training, self.training.X
         design = training.first_stage(self.matrix.points, basis)
 
         def slab(rows: slice) -> _Slab:
@@ -156,7 +187,7 @@ class _Slab:
 def _slab_sums(slab: _Slab, bar: tqdm | None = None) -> tuple[Floats, Floats]:
     size, outputs = len(slab.design.points), _stacked(slab.responses)
     gram, cross = _zero_sums(size, outputs[-1].stop if outputs else len(slab.X))
-    for rows in blocks(len(slab.X), max(BLOCK_ROWS, 2**20 // (size + slab.X.shape[1]))):
+    for rows in blocks(len(slab.X), max(BLOCK_ROWS, 2**20 // (size + slab.design.points.shape[1]))):
         F = slab.design_rows(rows)
         with stage("factorisation"):
             blas.add_gram(gram, F)

@@ -22,6 +22,7 @@ from mlm_numba.runtime.jit import kernel, vector_kernel
 from mlm_numba.runtime.stages import stage
 
 LOST = 1e-13  # a squared pivot below this share of its diagonal entry is rounding noise
+Smoothing = float | Floats | None  # γ, for all points or for each
 
 
 class Inverse(ABC):
@@ -40,15 +41,16 @@ class Inverse(ABC):
         return Coefficients(self(values, total=0.0).T.copy(), intercept)
 
 
-def invert(matrix: DistanceMatrix, smoothing: float | None, verbose: bool = False) -> Inverse:
+def invert(matrix: DistanceMatrix, smoothing: Smoothing, verbose: bool = False) -> Inverse:
     """Overwrites the matrix. Any smoothing, even 0, makes the weights sum to 1."""
-    G, anchor, gamma = matrix.lower, matrix.anchor, smoothing or 0.0
+    G, anchor = matrix.lower, matrix.anchor
+    gamma = np.zeros(len(G)) + (0.0 if smoothing is None else smoothing)
     with stage("factorisation"):
         _subtract_from_anchor(G, matrix.to_anchor, anchor, gamma)
         diagonal = G.diagonal().copy()
         if not (blas.cholesky(G, verbose) and (G.diagonal() ** 2 > LOST * diagonal).all()):
             return PseudoInverse.fit(matrix, smoothing)
-        edge = matrix.to_anchor + gamma
+        edge = matrix.to_anchor + gamma[anchor]
         edge[anchor] = 0
         pull = blas.cholesky_solve(G, edge[:, None].copy())[:, 0]
         return AnchoredCholesky(G, anchor, edge, pull, smoothing is not None)
@@ -79,12 +81,12 @@ class PseudoInverse(Inverse):
     offset: Floats  # a column, which makes smoothed weights sum to 1
 
     @classmethod
-    def fit(cls, matrix: DistanceMatrix, smoothing: float | None) -> "PseudoInverse":
+    def fit(cls, matrix: DistanceMatrix, smoothing: Smoothing) -> "PseudoInverse":
         size = len(matrix.points)
         memory.require(5 * size**2, "This distance's pseudo-inverse", "Lower n_references.")
         bordered = np.zeros((size + 1, size + 1))
         bordered[:-1, :-1] = matrix.distance.pairwise(matrix.points, matrix.points)
-        np.fill_diagonal(bordered[:-1, :-1], -(smoothing or 0.0))
+        np.fill_diagonal(bordered[:-1, :-1], 0.0 if smoothing is None else -smoothing)
         border = 0.0 if smoothing is None else matrix.to_anchor.max()
         bordered[-1, :-1] = border
         inverse = pinvh(bordered)
@@ -95,12 +97,12 @@ class PseudoInverse(Inverse):
 
 
 @kernel
-def _subtract_from_anchor(D: Floats, to_anchor: Floats, anchor: int, smoothing: float) -> None:
+def _subtract_from_anchor(D: Floats, to_anchor: Floats, anchor: int, gamma: Floats) -> None:
     """Turn D into G. The anchor keeps its place, as a row of the identity."""
     for i in range(len(D)):
         for j in range(i + 1):
-            D[i, j] = to_anchor[i] + to_anchor[j] - D[i, j] + smoothing
-        D[i, i] += smoothing
+            D[i, j] = to_anchor[i] + to_anchor[j] - D[i, j] + gamma[anchor]
+        D[i, i] += gamma[i]
     for i in range(len(D)):
         D[max(i, anchor), min(i, anchor)] = i == anchor
 

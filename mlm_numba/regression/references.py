@@ -28,12 +28,8 @@ def count_references(settings: Settings, n_rows: int, n_responses: int) -> int:
         cross, folded = count * min(n_rows, n_responses * count), n_rows > n_responses * count
         return (settings.n_models + folded) * (cross + count**2) + 2 * count**2
 
-    if not isinstance(settings.selector, Part):
-        count = len(settings.selector)
-    elif isinstance(settings.n_references, Real):
-        count = count_of(settings.n_references, n_rows)
-    else:
-        count = usual = n_rows if n_rows <= AUTO_ALL_ROWS else AUTO_REFERENCES
+    count = usual = wanted_count(settings, n_rows)
+    if isinstance(settings.selector, Part) and settings.n_references == "auto":
         while count > 1 and not memory.fits(1.5 * peak_doubles(count)):
             count = min(AUTO_REFERENCES, 3 * count // 4)
         if count < usual:
@@ -46,6 +42,14 @@ def count_references(settings: Settings, n_rows: int, n_responses: int) -> int:
         "Lower n_references, or leave it at 'auto'.",
     )
     return count
+
+
+def wanted_count(settings: Settings, n_rows: int) -> int:
+    if not isinstance(settings.selector, Part):
+        return len(settings.selector)
+    if isinstance(settings.n_references, Real):
+        return count_of(settings.n_references, n_rows)
+    return n_rows if n_rows <= AUTO_ALL_ROWS else AUTO_REFERENCES
 
 
 def is_all_rows(settings: Settings, n_rows: int, count: int) -> bool:

@@ -3,6 +3,7 @@
 A response makes Z from one block of the scaled targets Y at a time, so that no Z is ever whole.
 """
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -20,8 +21,24 @@ class Response(Protocol):
     def add(self, cross: Floats, Y: np.ndarray, design: Floats) -> None:
         """cross += Zᵀ design, for one block of rows."""
 
+    def of_target(self, target: int, y: Floats) -> tuple[slice, Floats]:
+        """The columns of Z that serve this target alone, and Zᵀ there for the values y."""
 
-class Targets:
+
+class DenseResponse(ABC):
+    """A response that is given by its values. Only such a one can be folded with all rows."""
+
+    size: int
+
+    @abstractmethod
+    def values(self, Y: np.ndarray) -> Floats:
+        """A block of Z."""
+
+    def add(self, cross: Floats, Y: np.ndarray, design: Floats) -> None:
+        blas.add_product(cross, self.values(Y), design)
+
+
+class Targets(DenseResponse):
     """Z = Y, for the Extreme MLM."""
 
     def __init__(self, size: int) -> None:
@@ -30,11 +47,11 @@ class Targets:
     def values(self, Y: np.ndarray) -> Floats:
         return floats(Y)
 
-    def add(self, cross: Floats, Y: np.ndarray, design: Floats) -> None:
-        blas.add_product(cross, self.values(Y), design)
+    def of_target(self, target: int, y: Floats) -> tuple[slice, Floats]:
+        return slice(target, target + 1), y[None]
 
 
-class OutputDistances(Targets):
+class OutputDistances(DenseResponse):
     """Z = Dy, whose coefficients are the B of the papers."""
 
     def __init__(self, references: Floats) -> None:
@@ -42,6 +59,9 @@ class OutputDistances(Targets):
 
     def values(self, Y: np.ndarray) -> Floats:
         return euclidean(Y, self.references)
+
+    def of_target(self, target: int, y: Floats) -> tuple[slice, Floats]:
+        return slice(0), np.empty((0, len(y)))
 
 
 class LinearBinning:
@@ -60,8 +80,16 @@ class LinearBinning:
 
     def add(self, cross: Floats, Y: np.ndarray, design: Floats) -> None:
         for y, grid, start in zip(Y.T, self.grids, self.starts, strict=False):
-            place = np.interp(y, grid, np.arange(len(grid)))
-            _share_out(cross[start : start + len(grid)], place, np.argsort(place), design)
+            _add_shares(cross[start : start + len(grid)], grid, y, design)
+
+    def of_target(self, target: int, y: Floats) -> tuple[slice, Floats]:
+        shares = np.zeros((len(self.grids[target]), len(y)))
+        _add_shares(shares, self.grids[target], y, np.eye(len(y)))
+        return slice(self.starts[target], self.starts[target + 1]), shares
+
+    def grid(self, target: int) -> "WeightedValues":
+        values = self.grids[target][:, None]
+        return WeightedValues.shared(values, self.starts[target] + np.arange(len(values)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,11 +101,17 @@ class WeightedValues:
     shares: Floats
 
     @classmethod
-    def one_each(cls, values: Floats, first: int = 0) -> "WeightedValues":
-        return cls(values, first + np.arange(len(values)), np.ones(len(values)))
+    def shared(cls, values: Floats, sources: Ints) -> "WeightedValues":
+        """Values with the same source have equal shares of its weight."""
+        return cls(values, sources, 1 / np.bincount(sources)[sources])
 
     def of_target(self, target: int) -> "WeightedValues":
         return WeightedValues(self.values[:, [target]], self.sources, self.shares)
+
+
+def _add_shares(cross: Floats, grid: Floats, y: Floats, design: Floats) -> None:
+    place = np.interp(y, grid, np.arange(len(grid)))
+    _share_out(cross, place, np.argsort(place), design)
 
 
 @vector_kernel

@@ -26,7 +26,11 @@ class Rows:
         return len(self.X)
 
     def __getitem__(self, rows: slice | Ints) -> Floats:
-        return self.whole[rows] if self.X.size <= HELD_CELLS else self.embed(rows)
+        return self.whole[rows] if len(self) * self.width <= HELD_CELLS else self.embed(rows)
+
+    @property
+    def width(self) -> int:
+        return max(self.X.shape[1], len(self.features))
 
     def embed(self, rows: slice | Ints) -> Floats:
         return self.distance.embed(self.features(self.X[rows]))
@@ -37,7 +41,7 @@ class Rows:
     @built_once
     def whole(self) -> Floats:
         """All points in one array."""
-        first, *others = blocks(len(self), BLOCK_CELLS // self.X.shape[1])
+        first, *others = blocks(len(self), BLOCK_CELLS // self.width)
         points = self.embed(first)
         if others:
             points = np.resize(points, (len(self), points.shape[1]))

@@ -7,6 +7,7 @@ Any other gets the scaled inputs as one array, with gaps filled in by the distan
 import numpy as np
 
 from mlm_numba.arrays import Floats, Ints, read_only
+from mlm_numba.features.repeats import ROUNDING
 from mlm_numba.parts import Part
 from mlm_numba.registry import register_selector
 from mlm_numba.regression.rows import Rows
@@ -21,7 +22,7 @@ def select(selector: Part, rows: Rows, count: int, rng: np.random.Generator) -> 
     if selector.first_argument == "rows":
         chosen = np.asarray(selector(rows, count, rng))
     else:
-        X = read_only(rows.whole[:, : len(rows.features.columns)])
+        X = read_only(rows.whole[:, : len(rows.features)])
         chosen = np.asarray(selector(X, count, rng))
     fault = index_fault(chosen, len(rows))
     if fault or len(chosen) != count:
@@ -48,27 +49,74 @@ def random(rows: Rows, n_references: int, rng: np.random.Generator) -> Ints:
 def maximin(rows: Rows, n_references: int, rng: np.random.Generator) -> Ints:
     """The row nearest the mean, then each time the row farthest from those chosen.
 
-    Ties go to the lowest index. A pass over the table per reference would be slow, so the
-    farthest rows form a pool, which is drawn on for as long as no row outside it can be farther.
+    Ties go to the lowest index.
     """
-    total = sum(rows[block].sum(axis=0) for block in blocks(len(rows), 16_384))
-    gap = _lower(np.full(len(rows), np.inf), rows, np.atleast_2d(total) / len(rows))
-    chosen = new = np.flatnonzero(gap <= gap.min() * (1 + TIE))[:1]
-    gap[:] = np.inf
-    while len(chosen) < n_references:
-        _lower(gap, rows, rows[new])[new] = -np.inf
-        size = min(POOL, max(len(rows) // 8, 128), len(rows) - len(chosen))
-        wanted = n_references - len(chosen)
-        edge = np.partition(gap, -size)[-size]
-        # Of the rows that tie at the pool's edge, the lowest indices come first anyway.
-        above, below = gap > edge * (1 + TIE), gap < edge * (1 - TIE)
-        pool = np.union1d(np.flatnonzero(above), np.flatnonzero(~above & ~below)[:size])
-        floor = -np.inf if len(pool) == len(rows) - len(chosen) else edge * (1 - TIE)
-        last_tied = pool[~above[pool]][-1]
-        between = rows.pairwise(rows[pool], rows[pool])
-        new = pool[_draw(gap[pool], between, wanted, floor, edge * (1 + TIE), pool <= last_tied)]
-        chosen = np.concatenate([chosen, new])
-    return chosen
+    chosen = _Chosen(rows)
+    chosen.add_farthest(n_references - 1)
+    return chosen.indices
+
+
+@register_selector("auto")
+def auto(rows: Rows, n_references: int, rng: np.random.Generator) -> Ints:
+    """Rows by maximin and from a fixed shuffle, by turns.
+
+    Maximin alone reaches every corner, but gives a dense region no more than a sparse one. The
+    turns do not depend on `n_references`, so a smaller set begins a larger one.
+    """
+    chosen, shuffled = _Chosen(rows), np.random.default_rng(0).permutation(len(rows))
+    while len(chosen.indices) < n_references:
+        turn = min(1 + len(chosen.indices) // 8, POOL)
+        chosen.add_farthest(min(turn, n_references - len(chosen.indices)))
+        if len(shuffled):
+            chosen.add_new(shuffled[:turn], n_references)
+            shuffled = shuffled[turn:]
+    return chosen.indices
+
+
+class _Chosen:
+    """The rows chosen so far, starting from the one nearest the mean."""
+
+    def __init__(self, rows: Rows) -> None:
+        total = sum(rows[block].sum(axis=0) for block in blocks(len(rows), 16_384))
+        gap = _lower(np.full(len(rows), np.inf), rows, np.atleast_2d(total) / len(rows))
+        self.rows, self.indices = rows, np.flatnonzero(gap <= gap.min() * (1 + TIE))[:1]
+        self._gap, self._n_measured = np.full(len(rows), np.inf), 0
+
+    def gap(self) -> Floats:
+        """Each row's distance to the nearest chosen one; −∞ for those."""
+        if len(new := self.indices[self._n_measured :]):
+            _lower(self._gap, self.rows, self.rows[new])[new] = -np.inf
+            self._n_measured = len(self.indices)
+        return self._gap
+
+    def add_farthest(self, count: int) -> None:
+        """A pass over the table per reference would be slow, so the farthest rows form a pool.
+
+        It is drawn on for as long as no row outside it can be farther.
+        """
+        rows, goal = self.rows, len(self.indices) + count
+        while wanted := goal - len(self.indices):
+            gap, left = self.gap(), len(rows) - len(self.indices)
+            size = min(POOL, max(len(rows) // 8, 128), 32 * wanted, left)
+            edge = np.partition(gap, -size)[-size]
+            # Of the rows that tie at the pool's edge, the lowest indices come first anyway.
+            above, below = gap > edge * (1 + TIE), gap < edge * (1 - TIE)
+            pool = np.union1d(np.flatnonzero(above), np.flatnonzero(~above & ~below)[:size])
+            floor = -np.inf if len(pool) == left else edge * (1 - TIE)
+            wins_ties = pool <= pool[~above[pool]][-1]
+            between = rows.pairwise(rows[pool], rows[pool])
+            new = _draw(gap[pool], between, wanted, floor, edge * (1 + TIE), wins_ties)
+            self.indices = np.concatenate([self.indices, pool[new]])
+
+    def add_new(self, candidates: Ints, most: int) -> None:
+        """Those that do not repeat a chosen row or each other, up to `most` rows in all."""
+        points, latest = self.rows[candidates], self.rows[self.indices[self._n_measured :]]
+        between = self.rows.pairwise(points, points)
+        between[np.triu_indices(len(points))] = np.inf
+        gap = np.minimum(self._gap[candidates], between.min(axis=1))
+        gap = np.minimum(gap, self.rows.pairwise(latest, points).min(axis=0))
+        new = (gap > ROUNDING * self._gap.max()) & ~np.isin(candidates, self.indices)
+        self.indices = np.concatenate([self.indices, candidates[new]])[:most]
 
 
 @register_selector("kmeans")

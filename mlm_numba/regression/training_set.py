@@ -13,13 +13,17 @@ from mlm_numba.features.scaling import Ranges, column_ranges
 from mlm_numba.missing.model import RowModel
 from mlm_numba.parts import Part
 from mlm_numba.regression.first_stage import FirstStage, Regression
+from mlm_numba.regression.references import is_all_rows, wanted_count
 from mlm_numba.regression.settings import Settings
+from mlm_numba.regression.target_gaps import Gaps, gap_patterns
+
+FEW_GAPS = 1 / 8  # of the rows; a correction for more costs as much as a fit
 
 
 @dataclass(frozen=True, eq=False)
 class TrainingSet:
     X: np.ndarray
-    Y: np.ndarray  # (N, L), scaled; or one-hot, for classes
+    Y: np.ndarray  # (N, L), scaled and with NaN for gaps; or one-hot, for classes
     rows: Ints  # their numbers in the user's X
     targets: Ints  # their numbers in the user's y
     settings: Settings
@@ -37,7 +41,9 @@ class TrainingSet:
         if len(rows) < len(X):
             X, Y, settings = X[rows], Y[rows], _for_rows(settings, rows)
         ranges = column_ranges(X)
-        features = Features.fit(ranges, settings.scale)
+        features = Features.fit(X, ranges, settings.nominal, settings.scale)
+        if settings.gap_indicators:
+            features = features.with_gap_indicators(X, Y, ranges)
         distance = Distance.fit(settings.distance, features(X[ranges.sample()]))
         return cls(X, Y, rows, np.arange(Y.shape[1]), settings, ranges, features, distance)
 
@@ -49,30 +55,62 @@ class TrainingSet:
             return self
         return replace(self, Y=self.Y[:, columns], targets=self.targets[columns])
 
-    def split_by_gaps(self) -> Iterator["TrainingSet"]:
-        """Each set of targets with the rows that have them; itself, if there are no gaps."""
-        for columns in self.gap_patterns:
-            part, seen = self.of_targets(columns), ~np.isnan(self.Y[:, columns[0]])
-            if seen.all():
-                yield part
-            else:
-                own = TrainingSet.fit(part.X, part.Y, part.settings, seen)
-                yield replace(own, rows=part.rows[seen], targets=part.targets)
+    @cached_property
+    def gaps(self) -> list[Gaps]:
+        """The columns of Y, grouped by the rows that they lack."""
+        return gap_patterns(self.Y)
 
     @cached_property
-    def gap_patterns(self) -> list[Ints]:
-        """The columns of Y, grouped by which rows have them."""
-        patterns: dict[bytes, list[int]] = {}
-        for column, gaps in enumerate(np.isnan(self.Y.T)):
-            patterns.setdefault(gaps.tobytes(), []).append(column)
-        return [np.array(columns) for columns in patterns.values()]
+    def incomplete_rows(self) -> Ints:
+        return np.unique(np.concatenate([gaps.rows for gaps in self.gaps]))
 
-    def filled(self) -> "TrainingSet":
-        """With each gap in Y at its mean given the row's other targets; itself, if it has none."""
-        if not np.isnan(self.Y).any():
-            return self
-        model = RowModel.fit(self.Y[column_ranges(self.Y).sample()], 1)
-        return replace(self, Y=model.moments(self.Y)[0])
+    @cached_property
+    def filled_targets(self) -> np.ndarray:
+        """Y, with each gap at its mean given the row's other targets."""
+        if not len(self.incomplete_rows):
+            return self.Y
+        return RowModel.fit(self.Y[column_ranges(self.Y).sample()], 1).moments(self.Y)[0]
+
+    def for_joint_readout(self) -> "TrainingSet":
+        """Itself, if one regression can serve every target."""
+        return replace(self, Y=self.filled_targets) if self.many_gaps else self
+
+    def split_by_gaps(self) -> Iterator["TrainingSet"]:
+        """The targets with few gaps or none, and then each other set of them on its own rows."""
+        shared = [gaps.columns for gaps in self.gaps if gaps.columns[0] not in self.many_gaps]
+        if shared:
+            yield self.of_targets(np.sort(np.concatenate(shared)))
+        for gaps in self.many_gaps.values():
+            part = self.of_targets(gaps.columns)
+            own = TrainingSet.fit(part.X, part.Y, part.settings, ~np.isnan(part.Y[:, 0]))
+            yield replace(own, rows=part.rows[own.rows], targets=part.targets)
+
+    @cached_property
+    def many_gaps(self) -> dict[int, Gaps]:
+        """The sets of targets that need a regression of their own, by their first column.
+
+        With fewer references than rows, these are chosen among the complete rows, so enough of
+        those must be left.
+        """
+        settings, n = self.settings, len(self.X)
+        count = wanted_count(settings, n)
+        most_incomplete = (1 - FEW_GAPS if is_all_rows(settings, n, count) else FEW_GAPS) * n
+        named = np.arange(0) if isinstance(settings.selector, Part) else settings.selector
+        many, incomplete = {}, np.arange(0)
+        for gaps in sorted(self.gaps, key=lambda gaps: len(gaps.rows)):
+            union = np.union1d(incomplete, gaps.rows)
+            few = len(gaps.rows) <= min(FEW_GAPS * n, 2 * count) and len(union) <= most_incomplete
+            if few and not np.isin(gaps.rows, named).any():
+                incomplete = union
+            else:
+                many[int(gaps.columns[0])] = gaps
+        return many
+
+    def n_models(self) -> float:
+        """What the regressions and their corrections hold, in models for complete targets."""
+        corrected = sum(len(g.rows) for g in self.gaps if g.columns[0] not in self.many_gaps)
+        own = len(self.many_gaps)
+        return 1 + own + (0 < own < len(self.gaps)) + 2 * corrected / len(self.X)
 
 
 def _for_rows(settings: Settings, rows: Ints) -> Settings:

@@ -57,20 +57,17 @@ def solve_single_targets(c: Floats, b: Floats, variance: Floats, method: Method)
     """
     out = Result.empty(c.size, 1, method)
     problem = Problem(SINGLE_TARGET, c.ravel(), b.reshape(-1, 1), variance.ravel())
-    _solve_at_once((), problem, None, method, out)
+    _solve_at_once((None, None), problem, None, method, out)
     return out
 
 
 def _solve_at_once(
-    given: tuple[Floats, ...], problem: Problem, start: Floats | None, method: Method, out: Result
+    given: tuple[Any, Any], problem: Problem, start: Floats | None, method: Method, out: Result
 ) -> None:
     """Run a solver of whole blocks."""
     solver, frame = method.solver, problem.frame
     with stage("iterations"):
-        if solver.per_target:
-            answers = solver(problem)
-        else:
-            answers = solver(*given, problem=problem, start=start)
+        answers = solver(*given, problem=problem, start=start)
     if isinstance(answers, Minimum):
         z = _shaped(solver, answers.z, problem.b.shape)
         out.n_iter[:], out.codes[:] = answers.n_iter, status.CONVERGED

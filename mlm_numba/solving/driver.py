@@ -81,7 +81,11 @@ def _compile_step(solver: Part) -> Any:
     # Numba would cast a swapped pair without a word.
     if len(kinds) != 2 or kinds[0] == types.boolean or isinstance(kinds[1], types.Float):
         raise solver.broken(f"returns {returned}, not a number and then True or False")
-    return numba.njit(_STEP, nogil=True)(lambda point, s: step(point, s, *values))
+    if values:
+        return numba.njit(_STEP, nogil=True)(lambda point, s: step(point, s, *values))
+    step = with_bounds_checks(solver.function)  # afresh, to return the driver's own types
+    step.compile(_STEP)
+    return step
 
 
 @kernel

@@ -44,6 +44,8 @@ def choose_method(
         raise ValueError(
             f"The solver {part.name!r} has no iterations to trace. These do: {iterative}."
         )
+    if part.per_target and (part.takes_start or "problem" not in part.parameters):
+        raise part.broken("is per target, so it must be f(references, distances, problem)")
     starts = _resolve_starts("t_mean" if initializer is None else initializer)
     if not part.takes_start:
         starts = ()

@@ -1,6 +1,7 @@
 """Stored models: today's format, and the migration of earlier ones."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 from mlm_numba.storage import format_1
 from mlm_numba.storage.plain_data import from_plain, to_plain
@@ -21,3 +22,14 @@ class Stored:
             raise ValueError("This model was stored by a later version of mlm-numba: upgrade.")
         state = format_1.migrate(state) if number == 1 else from_plain(state)
         super().__setstate__(state)  # type: ignore[misc]
+
+    def __copy__(self) -> Self:
+        """A copy stays in this process, so it needs nothing pickled."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        other = memo[id(self)] = object.__new__(type(self))
+        vars(other).update(copy.deepcopy(vars(self), memo))
+        return other

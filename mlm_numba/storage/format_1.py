@@ -25,11 +25,13 @@ from mlm_numba.parts import Part
 from mlm_numba.readouts.joint import JointReadout, WeightedOutputDistances
 from mlm_numba.readouts.linear import LinearReadout
 from mlm_numba.readouts.per_target import PerTargetReadout, SortedValues
+from mlm_numba.readouts.references import References
 from mlm_numba.registry import listed, name_in
 from mlm_numba.regression.fewer_references import Identity, NormalEquations
 from mlm_numba.regression.first_stage import Coefficients, FirstStage
 from mlm_numba.regression.inverse import AnchoredCholesky, PseudoInverse
 from mlm_numba.regression.responses import WeightedValues
+from mlm_numba.regression.target_gaps import NONE_LEFT_OUT
 
 # By module: a class that has gone, with its fields if it was a tuple; or where a name is now.
 GONE = {
@@ -84,9 +86,11 @@ vars(parts)["unpickle_part"] = _unpickle_part
 
 
 def migrate(state: dict[str, Any]) -> dict[str, Any]:
-    """Today's attributes for an estimator's stored ones. The imputer's have not changed."""
-    if "_user_parts" in state:
-        state["_parts"] = _own_parts(state.pop("_user_parts"), state)
+    """Today's attributes for an estimator's stored ones."""
+    if "_user_parts" not in state:  # the imputer
+        unbounded = np.full((2, state.get("n_features_in_", 0)), [[-np.inf], [np.inf]])
+        return state | {"ignore_wild": False, "_tame": unbounded}
+    state |= {"_own_parts": _own_parts(state.pop("_user_parts"), state), "_levels": {}}
     if "_targets" in state:
         state["_targets"] = _scaling(state["_targets"])
     first_stage = cache(_first_stage)  # so that what was shared still is
@@ -94,12 +98,12 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
         del state["_frame"]
         state["_joint"] = _joint(state["_joint"], first_stage)
         state["_per_target"] = [_per_target(group, first_stage) for group in state.pop("_groups")]
-    elif "_groups" in state:
-        groups = state.pop("_groups")
-        state["_readouts"] = [_linear(g.machine, g.columns, g.reference_indices) for g in groups]
     elif "_machine" in state:
         classes, machine = np.arange(len(state["classes_"])), state.pop("_machine")
         state["_readout"] = _linear(machine, classes, machine.chosen)
+    elif "reference_indices_" in state:
+        groups = state.pop("_groups")
+        state["_readouts"] = [_linear(g.machine, g.columns, g.reference_indices) for g in groups]
     return state
 
 
@@ -147,7 +151,9 @@ def _regression(old: Any) -> Any:
 
 def _first_stage(machine: Any) -> FirstStage:
     space = machine.space
-    features = Features(space.columns, _scaling(space.scaling))
+    none = np.full(len(space.columns), np.nan)
+    scaling = _scaling(space.scaling)
+    features = Features(space.columns, none, scaling, False, none, np.arange(0), np.empty(0))
     regression = machine.linear if hasattr(machine, "linear") else machine.weights
     return FirstStage(features, _distance(space), machine.points, _regression(regression))
 
@@ -156,17 +162,24 @@ def _linear(machine: Any, targets: np.ndarray, reference_rows: np.ndarray) -> Li
     return LinearReadout(_first_stage(machine), targets, reference_rows)
 
 
+def _references(group: Any) -> References:
+    machine, rows = group.machine, group.reference_indices
+    # Which point each reference is was kept only with all rows, where alone it is needed.
+    points = machine.group if hasattr(machine.weights, "anchor") else np.arange(len(rows))
+    return References(machine.references, rows, points)
+
+
 def _per_target(group: Any, first_stage: Any) -> PerTargetReadout:
     machine, old = group.machine, group.machine.ladders
     return PerTargetReadout(
         first_stage(machine),
         group.columns,
-        group.reference_indices,
-        machine.references,
+        _references(group),
         SortedValues(old.starts, old.heights, old.sources, old.shares, old.marks),
         old.centres,
         old.units,
         constant=old.variances == 0,
+        left_out=NONE_LEFT_OUT,
     )
 
 
@@ -179,8 +192,7 @@ def _joint(group: Any, first_stage: Any) -> JointReadout:
         delta = WeightedOutputDistances(first_stage(machine).regression, rows, machine.references)
     return JointReadout(
         replace(first_stage(machine), regression=delta),
-        machine.references,
-        group.reference_indices,
+        _references(group),
         float(machine.ladders.units.max()),
         len(machine.shares),
     )

@@ -1,8 +1,8 @@
 """Format 2: a fitted model as arrays, numbers, strings, lists and dicts.
 
-Each fitted step is a dict in the list `_steps`, and {"_step": i} stands for it wherever it is used,
-so that what two readouts share is stored once. The words in STEPS and the classes' field names are
-the format; the classes' own names and modules are not.
+Each fitted step is a dict in the list `_fitted_steps`, and {"_step": i} stands for it wherever it
+is used, so that what two readouts share is stored once. The words in STEPS and the classes' field
+names are the format; the classes' own names and modules are not.
 """
 
 from dataclasses import fields
@@ -13,21 +13,26 @@ from mlm_numba.distances.esd import ESD
 from mlm_numba.distances.euclidean import Euclidean
 from mlm_numba.features.features import Features
 from mlm_numba.features.scaling import Scaling
+from mlm_numba.missing.low_rank import LowRankGaussian
 from mlm_numba.missing.mixture import Mixture
 from mlm_numba.missing.model import RowModel
 from mlm_numba.parts import Pickled
 from mlm_numba.readouts.joint import JointReadout, WeightedOutputDistances
 from mlm_numba.readouts.linear import LinearReadout
 from mlm_numba.readouts.per_target import PerTargetReadout, SortedValues
+from mlm_numba.readouts.references import References
+from mlm_numba.registry import REGISTRIES
 from mlm_numba.regression.fewer_references import Identity, NormalEquations
 from mlm_numba.regression.first_stage import Coefficients, FirstStage
 from mlm_numba.regression.inverse import AnchoredCholesky, PseudoInverse
 from mlm_numba.regression.responses import WeightedValues
+from mlm_numba.regression.target_gaps import LeftOut
 
 STEPS: dict[str, Any] = {
     "scaling": Scaling,
     "features": Features,
     "gaussian mixture": Mixture,
+    "low-rank gaussian": LowRankGaussian,
     "model of the rows": RowModel,
     "euclidean": Euclidean,
     "esd": ESD,
@@ -41,6 +46,8 @@ STEPS: dict[str, Any] = {
     "weighted values": WeightedValues,
     "weighted output distances": WeightedOutputDistances,
     "first stage": FirstStage,
+    "references": References,
+    "left out": LeftOut,
     "sorted values": SortedValues,
     "per-target readout": PerTargetReadout,
     "joint readout": JointReadout,
@@ -53,19 +60,20 @@ def to_plain(state: dict[str, Any]) -> dict[str, Any]:
     steps: list[dict[str, Any]] = []
     places: dict[int, int] = {}
 
-    def plain(value: Any) -> Any:
+    def plain(value: Any, may_be_code: bool) -> Any:
         if type(value) in WORDS:
             if id(value) not in places:
                 names = getattr(value, "_fields", None) or [each.name for each in fields(value)]
-                content = {name: plain(getattr(value, name)) for name in names}
+                content = {name: plain(getattr(value, name), True) for name in names}
                 places[id(value)] = len(steps)
                 steps.append({"step": WORDS[type(value)], **content})
             return {"_step": places[id(value)]}
-        if callable(value) or hasattr(value, "pairwise"):
+        if may_be_code and (callable(value) or hasattr(value, "pairwise")):
             return Pickled(value)
-        return _each(plain, value)
+        return _each(lambda each: plain(each, may_be_code), value)
 
-    return plain(state) | {"_steps": steps}
+    attributes = {name: plain(value, name in REGISTRIES) for name, value in state.items()}
+    return attributes | {"_fitted_steps": steps}
 
 
 def from_plain(state: dict[str, Any]) -> dict[str, Any]:
@@ -76,7 +84,7 @@ def from_plain(state: dict[str, Any]) -> dict[str, Any]:
             return steps[value["_step"]]
         return Pickled.content(_each(restored, value))
 
-    for stored in state.pop("_steps"):
+    for stored in state.pop("_fitted_steps"):
         content = restored(stored)
         steps.append(_build(STEPS[content.pop("step")], content))
     return restored(state)

@@ -1,0 +1,73 @@
+"""Which columns' gaps carry information, as "not heard" and "blank means no" do.
+
+The expected squared distance takes gaps to be random. An indicator for gaps that really are random
+is an input of pure noise, so a column gets one only on strong evidence.
+"""
+
+import numpy as np
+from scipy.stats import rankdata
+
+from mlm_numba.arrays import Bools, Floats
+from mlm_numba.features.repeats import repeated_rows
+from mlm_numba.features.scaling import Ranges
+from mlm_numba.runtime.threads import blas_threads, blocks
+
+# A bound on the chance that any column with random gaps is flagged. The true chance is far lower.
+FALSE_ALARM = 0.02
+TESTED_CELLS = 2**22  # of a larger table, evenly spaced rows are tested
+
+
+def informative_gaps(gaps: Bools, features: Floats, Y: Floats, ranges: Ranges) -> Bools:
+    """A mask over the columns of `gaps`, for rows with these features and targets."""
+    tested = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0))
+    rows = np.unique(repeated_rows(np.c_[features, gaps[:, tested]]), return_index=True)[1]
+    rows = rows[:: -(-len(rows) * (features.shape[1] + Y.shape[1]) // TESTED_CELLS)]
+    flagged = _are_flags(gaps[rows], ranges)
+    with blas_threads(1):
+        flagged[tested] |= _depend_on(gaps[rows][:, tested], np.c_[features[rows], Y[rows]])
+    return flagged
+
+
+def _are_flags(gaps: Bools, ranges: Ranges) -> Bools:
+    """Columns of one value or blank, unless they lost cells just as the other columns did."""
+    candidates = ~ranges.varying & ~ranges.empty & (ranges.counts < ranges.n_rows)
+    usual = gaps[:, ranges.varying].mean() if ranges.varying.any() else 0.0
+    if not usual:
+        return candidates
+    excess, variance = gaps.sum(axis=0) - usual * len(gaps), len(gaps) * usual * (1 - usual)
+    evidence = _surprise(excess, np.full(len(excess), variance), np.ones(len(excess)))
+    return candidates & (evidence > np.log(max(2 * candidates.sum(), 1) / FALSE_ALARM))
+
+
+def _depend_on(gaps: Bools, others: Floats) -> Bools:
+    """Whether each column's gaps fall on high, low, middling or extreme ranks of any other."""
+    seen = ~np.isnan(others)
+    ranks = _centred(rankdata(np.where(seen, others, np.inf), axis=0), seen)
+    n_tests = 4 * gaps.shape[1] * others.shape[1]  # two scores, with two tails each
+    evidence, counts = np.zeros(gaps.shape[1]), np.maximum(seen.sum(axis=0), 1)
+    for scores in ranks, _centred(abs(ranks), seen):
+        squares, largest = (scores**2).sum(axis=0), abs(scores).max(axis=0)
+        for block in blocks(gaps.shape[1], 2**17 // others.shape[1]):
+            missing = gaps[:, block].T.astype(float)
+            rate = missing @ seen / counts
+            found = _surprise(
+                missing @ scores, rate * (1 - rate) * squares, np.maximum(rate, 1 - rate) * largest
+            )
+            evidence[block] = np.maximum(evidence[block], found.max(axis=1))
+    return evidence > np.log(max(n_tests, 1) / FALSE_ALARM)
+
+
+def _centred(values: Floats, seen: Bools) -> Floats:
+    means = values.sum(axis=0, where=seen) / np.maximum(seen.sum(axis=0), 1)
+    return np.where(seen, values - means, 0.0)
+
+
+def _surprise(total: Floats, variance: Floats, largest_term: Floats) -> Floats:
+    """−log of Bennett's bound on so large a sum of random terms.
+
+    It is z²/2 for many small terms. Unlike a z-score, it also holds for a few gaps or a rare level.
+    """
+    sound = variance > 1e-9
+    variance, largest_term = np.where(sound, variance, 1), np.where(sound, largest_term, 1)
+    u = sound * abs(total) * largest_term / variance
+    return variance / largest_term**2 * ((1 + u) * np.log1p(u) - u)
