@@ -103,6 +103,13 @@ def test_wrong_targets(load, options, message):
         ("when", "2024-01|2024-01|2024-02|2024-02", "date or time"),
         ("Date", "45306|45310|45400|45401", "date or time"),
         ("order day", "45306|45310|45400|45401", "date or time"),
+        ("OrderDate", "45306|45310|45400|45401", "date or time"),
+        ("sold", "20240131|20240201|20231224|", "date or time"),
+        ("sold", "20240131093000|20240201120000|20231224235959|20231224235959", "date or time"),
+        ("month", "202401|202401|202402|202402", "date or time"),
+        ("cost", "202401|202401|202402|202403", None),
+        ("cost", "20240131|20240201|20231224|20240231", None),
+        ("date", "april|may|june|may", None),
         ("salary", "45306|45310|45400|45401", None),
         ("x", "1|2|3|4", None),
         ("NO", "4|9|2|7", None),
@@ -114,6 +121,12 @@ def test_wrong_targets(load, options, message):
 def test_what_is_left_out(load, name, cells, reason):
     data = load(f"{name},a,b\n" + "".join(f"{cell},1,2\n" for cell in cells.split("|")))
     assert list(data.left_out.values()) == ([reason] if reason else [])
+
+
+def test_the_size_limit_holds_for_one_hot_columns(load, monkeypatch):
+    monkeypatch.setattr("mlm_numba.datasets.size.MAX_CELLS", 30)
+    with pytest.raises(ValueError, match="5 levels of 'kind' .* 10 rows x 5 columns"):
+        load("kind,y\n" + "".join(f"{level},1\n" for level in "abcde" * 2))
 
 
 def test_two_spellings_of_a_level(load):
@@ -189,6 +202,79 @@ def test_download_is_verified(openml, name, shaped_like):
     openml.name, openml.frame = name, stand_in(shaped_like)
     with pytest.raises(ValueError, match="OpenML sent .* put enb.arff in"):
         load_dataset("enb")
+
+
+def test_servo_is_not_downloaded(openml):
+    with pytest.raises(FileNotFoundError, match="put servo.arff in"):
+        load_dataset("servo")
+    assert not openml.requests
+
+
+def test_a_download_with_classes_for_a_target_is_refused(openml):
+    openml.name, openml.frame = "stock", stand_in("stock")
+    openml.frame["v9"] = pd.Categorical(["P", "N"] * 475)
+    with pytest.raises(ValueError, match="classes for the target 'v9'"):
+        load_dataset("stock")
+
+
+@pytest.mark.parametrize("kind", ["category", object, "string"])
+def test_na_values_apply_to_downloads(openml, kind):
+    openml.name, openml.frame = "enb", stand_in("enb")
+    openml.frame["v0"] = pd.Series(["a", "b", "unknown", "-200.0"] * 192, dtype=kind)
+    openml.frame["v1"] = pd.Categorical(["1", "2", "-200", "unknown"] * 192)
+    openml.frame["v2"] = [1, 2, -200, 4] * 192
+    data = load_dataset("enb", na_values=iter(["unknown", "-200,0"]))
+    assert data.input_names[:4] == ["v0=a", "v0=b", "v1", "v2"]
+    nan = np.nan
+    assert_array_equal(data.X[:4, :4], [[1, 0, 1, 1], [0, 1, 2, 2], [nan] * 4, [nan, nan, nan, 4]])
+    assert_array_equal(data.encode(openml.frame), data.X)
+
+
+def test_a_namesake_in_another_order(load):
+    frame = stand_in("wine")
+    assert (
+        "The target is the last column, v13"
+        in load(frame.to_csv(index=False), "wine.csv").summary()
+    )
+    frame = frame.rename(columns={"v0": "Class"})
+    assert load(frame.to_csv(index=False), "wine.csv").target_names == ["Class"]
+    data = load(stand_in("enb").to_csv(index=False), "enb.csv")
+    assert "The targets are the last 2 columns" in data.summary()
+
+
+@pytest.mark.parametrize("levels", ["april,may,june", "1,2,3", "5-May,9-May,1-Jun"])
+def test_a_declared_nominal_named_like_a_date(load, levels):
+    rows = "".join(f"{level},1,2\n" for level in levels.split(",") * 2)
+    header = f"@attribute date {{{levels}}}\n@attribute x real\n@attribute y real\n@data\n"
+    assert not load(header + rows, "crop.arff").left_out
+
+
+@pytest.mark.parametrize("odd", ["red\nsee the note on the back of the box " * 2, "<b>red</b>"])
+@pytest.mark.parametrize("stem", ["", "a rather dark shade of "])
+def test_one_odd_cell_leaves_the_column_in(load, odd, stem):
+    cells = [stem + level for level in ["red", "green", "blue"] * 4] + [odd]
+    data = load("kind,x,y\n" + "".join(f'"{cell}",1,2\n' for cell in cells))
+    assert not data.left_out and f"kind={stem}red" in data.input_names
+
+
+def test_classes_written_as_digits_are_announced(load):
+    data = load("@attribute x real\n@attribute y {1,2,3}\n@data\n5,1\n6,3\n", "a.arff")
+    assert_array_equal(data.Y, [[1], [3]])
+    assert "classes are read as numbers: y (3 classes)" in data.summary()
+    assert "target (3 classes)" in load_dataset("wine").summary()
+
+
+def test_postcodes_are_levels(load):
+    data = load("Zip Code,y\n01234,1\n90210,2\n01234,3\n,4\n")
+    assert_array_equal(data.X, [[1, 0], [0, 1], [1, 0], [np.nan] * 2])
+    assert_array_equal(data.encode(pd.DataFrame({"Zip Code": ["01234", "90210"]})), np.eye(2))
+
+
+def test_real_classification_files(data_dir):
+    folder = data_dir / "classification"
+    assert load_dataset(folder / "wine.arff").target_names == ["class"]
+    assert "date=april" in load_dataset(folder / "soybean.arff").input_names
+    assert "Contraceptive_method_used (3 classes)" in load_dataset(folder / "cmc.arff").summary()
 
 
 def test_offline_says_which_file_to_put_where(tmp_path):

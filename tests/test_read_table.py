@@ -1,3 +1,4 @@
+import tracemalloc
 import zipfile
 from datetime import datetime
 
@@ -115,6 +116,48 @@ def test_layouts(read, text, expected):
     assert read(text).to_dict("list") == expected
 
 
+@pytest.mark.parametrize(
+    "header", ["1,2,3", "10,20,30", "450.5,550,625", "0.1,0.2,0.25,0.4,0.5,0.7,0.75,0.9"]
+)
+def test_a_header_of_numbers(read, header):
+    names = header.split(",")
+    values = np.random.default_rng(0).random((20, len(names)))
+    table = read(header + "\n" + pd.DataFrame(values).to_csv(header=False, index=False))
+    assert list(table) == names and "is the header" in table.attrs["notes"][0]
+    assert_array_equal(table, values)
+
+
+@pytest.mark.parametrize("width", [2, 3, 5, 9])
+def test_ordinary_rows_are_neither_headers_nor_totals(read, width):
+    rng = np.random.default_rng(width)
+    for n_rows in [4, 6, 12, 40] * 5:
+        for values in (
+            rng.normal(size=(n_rows, width)).round(2),
+            rng.integers(3, 9, (n_rows, width)),
+        ):
+            assert_array_equal(read(pd.DataFrame(values).to_csv(header=False, index=False)), values)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (CLEAN + ",,1255\n", "row 6 holds the totals"),
+        ("a,b\n1,5\n4,6\n7,9\n12,20\n", "row 5 holds the totals"),
+        ("a,b\n12,20\n1,5\n4,6\n7,9\n", "row 2 holds the totals"),
+        ("n,a,b\nx,1.33,5\ny,4.33,6\nz,7.33,9\nGesamt,13.00,20\n", "row 5 holds the totals"),
+        ("a,b\n1,5\n3,6\n8,10\n4,7\n", "row 5 holds the means"),
+    ],
+)
+def test_totals_without_a_label(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+def test_a_sentinel_among_levels_matches_by_value(read):
+    table = read("k,y\na,1\n-200.0,2\n-200.0,3\nb,4\n-200,5\n", na_values=[-200])
+    assert table["k"].isna().tolist() == [False, True, True, False, True]
+
+
 def test_a_row_of_gaps_is_not_a_blank_row(read):
     assert_array_equal(read("x,y\n1,2\nNA,NA\n\n3,4\n"), [[1, 2], [np.nan] * 2, [3, 4]])
 
@@ -213,6 +256,72 @@ def test_xlsx_with_two_tables_or_a_footnote(workbook):
         read_table(workbook(train=ROWS, test=ROWS))
     with pytest.raises(ValueError, match="row 7 .* note"):
         read_table(workbook(data=[*ROWS, [], [None, "Source: the shop"]]))
+
+
+def edited(path, *merged, coloured=()):
+    book = openpyxl.load_workbook(path)
+    for area in merged:
+        book.active.merge_cells(area)
+    for cell in coloured:
+        book.active[cell].fill = openpyxl.styles.PatternFill("solid", fgColor="FFFF00")
+    book.save(path)
+    return path
+
+
+def test_xlsx_stray_formats_take_no_room(workbook, monkeypatch):
+    monkeypatch.setattr("mlm_numba.datasets.size.MAX_CELLS", 15)
+    assert_clean(read_table(edited(workbook(data=ROWS), coloured=["XFD1", "XFD3", "B1048576"])))
+
+
+def test_xlsx_merged_cells(workbook):
+    rows = [
+        ["Prices"],
+        ["kind", "Size"],
+        [None, "w", "h"],
+        ["red", 1, 2],
+        [None, 3],
+        ["blue", 4, 5],
+    ]
+    table = read_table(edited(workbook(data=rows), "A1:C1", "A2:A3", "B2:C2", "A4:A5", "B5:C5"))
+    assert table.to_dict("list") == {"kind": ["red", "red", "blue"], "w": [1, 3, 4], "h": [2, 3, 5]}
+    with pytest.raises(ValueError, match="row 6 .'Spring'. is a heading"):
+        read_table(edited(workbook(data=[*rows[:5], ["Spring"], rows[5]]), "A2:A3", "A6:C6"))
+
+
+def test_the_size_limit_holds_in_every_reader(read, workbook, monkeypatch):
+    monkeypatch.setattr("mlm_numba.datasets.size.MAX_CELLS", 11)
+    for attempt in (lambda: read(CLEAN), lambda: read(ARFF + "1,2,lo\n" * 4, ".arff")):
+        with pytest.raises(ValueError, match="4 rows x 3 columns, which is over the limit of 11"):
+            attempt()
+    with pytest.raises(ValueError, match="5 rows x 3 columns"):
+        read_table(workbook(data=ROWS))
+
+
+def test_a_huge_sparse_arff_is_refused_before_it_takes_memory(read):
+    text = (
+        "".join(f"@attribute a{j} real\n" for j in range(20_000)) + "@data\n" + "{5 1}\n" * 20_000
+    )
+    tracemalloc.start()
+    try:
+        with pytest.raises(ValueError, match="20,000 rows x 20,000 columns"):
+            read(text, ".arff")
+        assert tracemalloc.get_traced_memory()[1] < 50e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("row", ["1,,2,y", ",1,2,y", "1 2,y,,", "1\t2\t'y'", "{0,1,,1 2 2 y}"])
+@pytest.mark.parametrize("levels", ["x y", "x,,y,", "'x' 'y'", ", x , y"])
+def test_arff_commas_are_white_space(read, row, levels):
+    table = read(ARFF.replace("lo,hi", levels) + row, ".arff")
+    assert table.to_dict("list") == {"a": [1], "b": [2], "c": ["y"]}
+    assert table["c"].cat.categories.tolist() == ["x", "y"]
+
+
+def test_arff_with_unquoted_spaces_and_empty_cells(read):
+    table = read(ARFF.replace("hi", "very hi") + "1,,lo\n{2 very hi}\n3,4,very hi\n", ".arff")
+    assert table["c"].tolist() == ["lo", "very hi", "very hi"]
+    assert_array_equal(table["b"], [np.nan, 0, 4])
 
 
 def test_sparse_arff(read):

@@ -2,6 +2,7 @@
 
 from .catalogue import CATALOGUE
 from .encoding import Dataset
-from .loading import load_dataset, read_table
+from .files import read_table
+from .loading import load_dataset
 
 __all__ = ["CATALOGUE", "Dataset", "load_dataset", "read_table"]

@@ -27,6 +27,20 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
+def fold(text: str) -> str:
+    """What two spellings of one level have in common."""
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
+
+
+def as_text(cell: object) -> str:
+    """A cell as a text file would hold it."""
+    return f"{cell:.15g}" if isinstance(cell, float) else "" if cell is None else tidy(str(cell))
+
+
+def as_texts(values: Iterable[str | float]) -> list[str]:
+    return [tidy(str(v)) for v in ([values] if isinstance(values, str | int | float) else values)]
+
+
 def parse_number(text: str, mark: str) -> float | None:
     if not NUMBERS[mark].fullmatch(text):
         return None
@@ -43,8 +57,33 @@ def as_numbers(texts: Iterable[object]) -> np.ndarray:
     return pd.to_numeric(pd.Series(list(texts), dtype=object), errors="coerce").to_numpy(float)
 
 
-def decimal_mark(rows: dict[int, list[str]], doubtful: str) -> str:
-    """The mark that most cells prove. With no proof, a number with a `doubtful` one is an error."""
+def listed(texts: list[str], na_values: Collection[str]) -> np.ndarray:
+    """Which texts are in `na_values`, as written or by their value."""
+    if not na_values:
+        return np.zeros(len(texts), dtype=bool)
+    written = np.array([text in na_values for text in texts], dtype=bool)
+    return written | np.isin(_values(texts), _values(na_values))
+
+
+def _values(texts: Iterable[str]) -> np.ndarray:
+    return as_numbers(text.replace(",", ".") for text in texts)
+
+
+def without_listed(column: pd.Series, na_values: Collection[str]) -> pd.Series:
+    """A typed column with gaps for its `na_values`, which are then no levels either."""
+    if column.dtype.kind in "iuf":
+        return column.mask(column.isin(_values(na_values)))
+    if column.dtype == "category":
+        levels = column.cat.categories
+        return column.cat.remove_categories(levels[listed(as_texts(levels), na_values)])
+    return column.mask(listed(as_texts(column), na_values))
+
+
+def decimal_mark(rows: dict[int, list[str]], doubtful: str, usual: str = "") -> str:
+    """The mark that most cells prove, or else the `usual` one.
+
+    With neither, a number with a `doubtful` mark is an error.
+    """
     cells = [(row, cell) for row in rows for cell in rows[row]]
     points, commas = (
         sum(
@@ -55,6 +94,8 @@ def decimal_mark(rows: dict[int, list[str]], doubtful: str) -> str:
     )
     if points or commas:
         return "," if commas > points else "."
+    if usual:
+        return usual
     for row, cell in cells:
         if any(mark in cell for mark in doubtful) and is_number(cell):
             raise ValueError(
@@ -71,6 +112,13 @@ def cell_error(column: pd.Series, wrong: np.ndarray, problem: str) -> ValueError
     return ValueError(f"row {column.index[at]}, column {column.name!r}: {cell!r} {problem}")
 
 
+def reject_sheet_errors(column: pd.Series) -> None:
+    broken = [c for c in column.unique() if isinstance(c, str) and SHEET_ERROR.fullmatch(c.strip())]
+    if broken:
+        problem = "is a spreadsheet error; correct or empty the cell"
+        raise cell_error(column, column.isin(broken).to_numpy(), problem)
+
+
 def type_column(
     column: pd.Series, na_values: Collection[str], mark: str = ".", numeric: bool = False
 ) -> pd.Series:
@@ -81,7 +129,7 @@ def type_column(
         return column
     column = column.astype(float)
     if na_values:
-        column = column.mask(column.isin(as_numbers([v.replace(",", ".") for v in na_values])))
+        column = without_listed(column, na_values)
     if (infinite := np.isinf(column.to_numpy())).any():
         raise cell_error(column, infinite, "is not finite; correct it, or list it in --na-values")
     return column
@@ -104,14 +152,15 @@ def _parse(column: pd.Series, na_values: Collection[str], mark: str, numeric: bo
     if not is_word.any():
         return pd.Series(numbers[codes], column.index, name=column.name)
 
-    broken = np.array([bool(SHEET_ERROR.fullmatch(text)) for text in texts])
-    if broken.any():
-        raise cell_error(column, broken[codes], "is a spreadsheet error; correct or empty the cell")
+    reject_sheet_errors(column.mask(np.array([not text for text in texts])[codes]))
+    gaps = listed(texts, na_values)
+    numbers[gaps] = np.nan  # a sentinel among levels does not make them numbers
     words = [text for text, word in zip(texts, is_word, strict=True) if word]
     if numeric or _meant_as_numbers(words, is_word[codes].sum(), numbers[codes]):
         problem = "is not a plain number; correct it, or list it in --na-values if it means missing"
         raise cell_error(column, is_word[codes], problem)
     values = np.array([text or np.nan for text in texts], dtype=object)
+    values[gaps] = np.nan
     return pd.Series(values[codes], column.index, dtype=object, name=column.name)
 
 

@@ -1,16 +1,13 @@
 """Where the table lies in a grid of cells: below any title, with or without a header."""
 
-import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
-from .cells import NUMBER_GAPS, as_numbers, is_number, type_column
-
-TOTAL = re.compile(r"(grand |sub)?(totals?|sum|mean|average):?", re.IGNORECASE)
+from .cells import NUMBER_GAPS, as_numbers, is_number
+from .schema import Schema
 
 Rows = dict[int, list[str]]  # the rows that are not blank, by their number in the file
 
@@ -18,6 +15,7 @@ Rows = dict[int, list[str]]  # the rows that are not blank, by their number in t
 @dataclass(frozen=True)
 class Layout:
     header: list[str]  # empty if there is none
+    header_row: int | None
     first_row: int  # of the data
     width: int
     notes: list[str]
@@ -33,11 +31,16 @@ def usual_width(rows: Rows) -> int:
     return Counter(map(len, reversed(rows.values()))).most_common(1)[0][0]
 
 
-def find_layout(rows: Rows, na_values: Collection[str]) -> Layout:
+def find_layout(rows: Rows, na_values: Collection[str], schema: Schema | None = None) -> Layout:
     if not rows:
         raise ValueError("the file is empty")
     width = usual_width(rows)
-    header_row = _find_header(rows, width, na_values)
+    if schema and (header_row := known_header(rows, schema)):
+        width = usual_width({r: row for r, row in rows.items() if r >= header_row})
+    else:
+        header_row = _find_header(rows, width, na_values)
+        if schema and header_row and _is_new_data(header_row, rows, schema):
+            header_row = None
     if header_row:
         top, header = header_row, rows[header_row]
     else:  # With no header to end it, only comments and lines that stand apart are titles.
@@ -50,7 +53,27 @@ def find_layout(rows: Rows, na_values: Collection[str]) -> Layout:
     notes = [] if header else ["No header: columns are named by position."]
     if top > min(rows):
         notes.append(f"The table starts at row {top}; the text above it was skipped.")
-    return Layout(header, data[0], width, notes)
+    if header and all(map(is_number, filter(None, header))):
+        notes.append(f"Row {top} holds only numbers, unlike those below, and is the header.")
+    return Layout(header, header_row, data[0], width, notes)
+
+
+def known_header(rows: Rows, schema: Schema) -> int | None:
+    """The row that names most of the training table's columns, if one names any."""
+    width = usual_width(rows)
+    top = next(r for r in rows if sum(map(bool, rows[r])) > 1 or len(rows[r]) == width)
+    # Names that are numbers may come up among the data, so they count in the top row alone.
+    counts = {r: schema.count_names(row, numbers=r == top) for r, row in rows.items()}
+    best = max(counts, key=lambda r: counts[r])
+    follows_data = any(schema.could_be_data(rows[r]) for r in rows if r < best)
+    is_stray = follows_data and counts[best] < len(schema.inputs)
+    return best if counts[best] and not is_stray else None
+
+
+def _is_new_data(at: int, rows: Rows, schema: Schema) -> bool:
+    """Whether a row that looks like a header on its own is data, given the training table."""
+    is_numbered = all(map(is_number, rows[at])) and at < max(rows)
+    return schema.could_be_data(rows[at]) and not (is_numbered and schema.has_header)
 
 
 def _find_header(rows: Rows, width: int, na_values: Collection[str]) -> int | None:
@@ -94,46 +117,38 @@ def _is_comment(row: list[str]) -> bool:
 
 
 def _is_numbered_header(at: int, rows: Rows, numeric: list[int]) -> bool:
-    """Names such as 0, 1, 2 or years or wavelengths: evenly spaced, as no later row is."""
+    """Names such as 0, 1, 2 or years or wavelengths: in order, and unlike the rows below."""
 
-    def scale(row: list[str]) -> np.ndarray:
-        values = as_numbers(row[j] for j in numeric if j < len(row))
-        values = values[~np.isnan(values)]
-        steps = np.diff(values)
-        return values if len(steps) > 1 and steps[0] and np.allclose(steps, steps[0]) else steps[:0]
+    def values(row: list[str]) -> np.ndarray:
+        return as_numbers(row[j].replace(",", ".") if j < len(row) else "" for j in numeric)
 
-    names = scale(rows[at])
-    counts = len(names) and names[1] - names[0] == 1 and (names[0] == 0 or 1900 <= names[0] < 2100)
-    return bool(counts or len(names) >= 8) and not any(scale(rows[r]).size for r in rows if r > at)
-
-
-def build_table(
-    body: pd.DataFrame, layout: Layout, mark: str, na_values: Collection[str]
-) -> pd.DataFrame:
-    """Name and type the raw cells of `body`, which is indexed by row number."""
-    _reject_footer(body)
-    columns: dict[str, pd.Series] = {}
-    for j, given in enumerate(layout.header or [""] * layout.width):
-        cells = body[j]
-        if not given and cells.isna().all():
-            continue  # a margin, or a separator at the end of each line
-        name = given or f"column_{len(columns) + 1}"
-        if name in columns:
-            raise ValueError(f"two columns are named {name!r}; keep one header row of unique names")
-        columns[name] = type_column(cells.rename(name), na_values, mark)
-    table = pd.DataFrame(columns, copy=False)
-    table.attrs["notes"] = layout.notes
-    return table
+    names = values(rows[at])
+    named = np.isfinite(names)
+    names = names[named]
+    if len(names) < 3 or not _is_sorted(names):
+        return False
+    below = np.array([values(rows[r])[named] for r in rows if r > at]).reshape(-1, len(names))
+    below = below[np.isfinite(below).all(axis=1)]
+    is_scale = _is_even(names) and not any(map(_is_even, below))
+    counts = is_scale and names[1] - names[0] == 1
+    if (counts and (names[0] == 0 or 1900 <= names[0] < 2100)) or (is_scale and len(names) >= 8):
+        return True
+    if len(below) < 5:  # too few to show what the data is like
+        return False
+    low, high = below.min(axis=0), below.max(axis=0)
+    return bool(
+        (counts and names[0] == 1 and len(names) >= 5)
+        or (is_scale and not (names % 1).any() and (below % 1 != 0).mean() > 0.75)
+        or (len(names) >= 8 and not any(map(_is_sorted, below)))
+        or ((names < 2 * low - high) | (names > 2 * high - low)).all()
+    )
 
 
-def _reject_footer(body: pd.DataFrame) -> None:
-    if len(body) < 3:
-        return
-    last = body.iloc[-1].dropna()
-    apart = body.index[-1] - body.index[-2] > 1 and len(last) == 1 < body.iloc[-2].count()
-    for j, cell in last.items():
-        is_label = isinstance(cell, str) and (apart or TOTAL.fullmatch(cell.strip()))
-        if is_label and (body[j] == cell).sum() == 1:
-            raise ValueError(
-                f"row {last.name} ({cell!r}) is a total or a note, not data; remove it"
-            )
+def _is_sorted(values: np.ndarray) -> bool:
+    steps = np.diff(values)
+    return bool((steps > 0).all() or (steps < 0).all())
+
+
+def _is_even(values: np.ndarray) -> bool:
+    steps = np.diff(values)
+    return bool(steps[0] and np.allclose(steps, steps[0]))

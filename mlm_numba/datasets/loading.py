@@ -1,6 +1,5 @@
-"""The two ways in: a file as a table, and a file or a name as arrays."""
+"""A file or a name as arrays: where the table comes from, and which columns are its targets."""
 
-import csv
 import os
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
@@ -8,39 +7,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from .arff import read_arff
 from .catalogue import CATALOGUE, bundled, download
-from .cells import as_numbers, tidy
-from .delimited import read_delimited
-from .encoding import Dataset, encode
-from .xlsx import read_xlsx
-
-READERS = {".arff": read_arff, ".xlsx": read_xlsx, ".xlsm": read_xlsx}
-UNSUPPORTED = {".xls", ".ods", ".numbers", ".parquet", ".json", ".npy", ".mat", ".zip", ".gz"}
-
-
-def read_table(path: str | os.PathLike[str], na_values: Iterable[str | float] = ()) -> pd.DataFrame:
-    """Read a CSV, TSV, space-aligned, ARFF or xlsx file.
-
-    Numbers come back as float64 and nominal ARFF attributes as categoricals. `na_values` adds to
-    the usual spellings of a missing value. `attrs["notes"]` says what was skipped, if anything.
-    """
-    path = Path(path).expanduser()
-    if not path.is_file():
-        raise FileNotFoundError(f"{path}: {'a folder, not a' if path.is_dir() else 'no such'} file")
-    if path.suffix.lower() in UNSUPPORTED:
-        raise ValueError(f"{path}: cannot read {path.suffix} files; save it as CSV, ARFF or xlsx")
-    read = READERS.get(path.suffix.lower(), read_delimited)
-    try:
-        table = read(path, _as_texts(na_values))
-    except UnicodeDecodeError:
-        raise ValueError(f"{path}: this is not UTF-8 text; save it as UTF-8") from None
-    except csv.Error as error:
-        raise ValueError(f"{path}: {error}; is a quote opened but never closed?") from None
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
-    table.index = pd.RangeIndex(len(table))
-    return table
+from .cells import as_texts, without_listed
+from .encoding import Dataset, make_dataset
+from .files import read_file
 
 
 def load_dataset(
@@ -58,37 +28,44 @@ def load_dataset(
     """
     if targets is not None and n_targets is not None:
         raise ValueError("give either --targets or --n-targets, not both")
-    path = Path(dataset).expanduser()
-    if isinstance(dataset, str) and dataset.lower() in CATALOGUE:
-        name = dataset.lower()
-        table = _read_named(name, data_dir or os.environ.get("MLM_DATA_DIR"), na_values)
+    path, gaps = Path(dataset).expanduser(), as_texts(na_values)
+    is_named = isinstance(dataset, str) and dataset.lower() in CATALOGUE
+    if is_named:
+        name = str(dataset).lower()
+        table = _read_named(name, data_dir or os.environ.get("MLM_DATA_DIR"), gaps)
     elif path.exists() or path.suffix or len(path.parts) > 1:
-        name, table = path.stem, read_table(path, na_values)
+        name, table = path.stem, read_file(path, gaps)
     else:
         raise ValueError(
             f"no data set or file is named {path.name!r}; {_nearest(path.name, CATALOGUE)}"
         )
 
-    notes = table.attrs.pop("notes", [])
+    notes, columns = table.attrs.pop("notes", []), list(table.columns)
     if targets is None and n_targets is None:
         entry = CATALOGUE.get(name.lower())
-        if entry and entry.shape == table.shape:
-            n_targets = entry.n_targets
-        else:
-            n_targets = 1
-            notes.append(f"The target is the last column, {table.columns[-1]}; see --targets.")
-    return encode(name, table, _target_names(list(table.columns), targets, n_targets or 0), notes)
+        if entry and entry.shape != table.shape:
+            entry = None
+        n_targets = entry.n_targets if entry else 1
+        targets = (entry and entry.find_target(columns)) or None
+        # A name and a shape do not prove the order of a file's columns.
+        if n_targets == 1 and not targets:
+            notes.append(f"The target is the last column, {columns[-1]}; see --targets.")
+        elif not (targets or is_named):
+            notes.append(f"The targets are the last {n_targets} columns; see --targets.")
+    return make_dataset(name, table, _target_names(columns, targets, n_targets or 0), gaps, notes)
 
 
 def _read_named(
-    name: str, data_dir: str | os.PathLike[str] | None, na_values: Iterable[str | float]
+    name: str, data_dir: str | os.PathLike[str] | None, na_values: list[str]
 ) -> pd.DataFrame:
     entry = CATALOGUE[name]
     folder = Path(data_dir).expanduser() if data_dir else None
     if not (folder and (folder / entry.file).is_file()):
         table = download(entry, folder) if entry.file else bundled(name)
-        return table.mask(table.isin(as_numbers(_as_texts(na_values))))
-    table = read_table(folder / entry.file, na_values)
+        return pd.DataFrame(
+            {label: without_listed(column, na_values) for label, column in table.items()}
+        )
+    table = read_file(folder / entry.file, na_values)
     if table.shape != entry.shape:
         raise ValueError(
             f"{folder / entry.file} has the shape {table.shape}, but {name} has {entry.shape}; "
@@ -105,17 +82,13 @@ def _target_names(columns: list[str], targets: Sequence[str] | None, n_targets: 
                 "there must be at least one target and one input"
             )
         return columns[-n_targets:]
-    names = _as_texts(targets)
+    names = as_texts(targets)
     if not names or len(set(names)) < len(names):
         raise ValueError(f"--targets must name one or more columns, each once; got {names}")
     for name in names:
         if name not in columns:
             raise ValueError(f"no column is named {name!r}; {_nearest(name, columns)}")
     return names
-
-
-def _as_texts(values: Iterable[str | float]) -> list[str]:
-    return [tidy(str(v)) for v in ([values] if isinstance(values, str | int | float) else values)]
 
 
 def _nearest(name: str, names: Iterable[str]) -> str:
