@@ -43,6 +43,7 @@ def data(train):
 FORMS = {
     "inputs": "side,size\neast,3\nnorth,2.5\nsouth,\n",
     "other order": "size,side\n3,east\n2.5,north\n-200.0,south\n",
+    "capitals": "SIDE,Size,size\neast,0,3\nnorth,0,2.5\nsouth,0,\n",
     "any target": "side,size,y\neast,3,#REF!\nnorth,2.5,\nsouth,unknown,average\n",
     "extras": 'a,side,a,size\n"1,234",east,inf,3\n2,north,1,2.5\nx,south,2,NA\n',
     "semicolons": "Batch 2\n\nside;size\neast;3\nnorth;2,5\nsouth;?\n",
@@ -161,7 +162,9 @@ def test_a_blank_row_in_a_single_column(train, write):
     ("content", "message"),
     [
         ("side,y\nwest,1\n", "new.csv: the input column.s. 'size' are missing"),
-        ("Side,Size\nwest,1\n", "'side', 'size' are missing; the columns here are 'Side', 'Size'"),
+        ("place,area\nx,1\n", "'side', 'size' are missing; the columns here are 'place', 'area'"),
+        ("side,size\n-,-\nwest,1\n", "row 2 holds only dashes"),
+        ("west,big\nnorth,1\n", "row 1, column 'size': 'big'"),
         ("side,size,size\nwest,1,2\n", "two columns are named 'size'"),
         ("side,size\nwest,big\n", "row 2, column 'size': 'big'"),
         ("side,size\n#REF!,1\n", "row 2, column 'side': '#REF!'"),

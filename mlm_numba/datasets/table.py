@@ -55,10 +55,15 @@ def build_inputs(
 ) -> pd.DataFrame:
     """The training table's inputs among the raw cells of `body`."""
     # A target may hold anything, such as the grade "average".
-    names = layout.header or schema.by_position(layout.width)
+    names = schema.respell(layout.header) or schema.by_position(layout.width)
     targets = [j for j, name in enumerate(names) if name in schema.targets]
     levels = {level for known in schema.inputs.values() for level in known or ()}
     reject_footer(body.drop(columns=targets), levels)
+    top = body.iloc[0].dropna()
+    if layout.header and len(top) > 1 and all(set(str(cell).strip()) <= set("-–—") for cell in top):
+        raise ValueError(
+            f"row {top.name} holds only dashes; remove it, or write NA if they are gaps"
+        )
     if layout.width == 1:
         rows = np.arange((layout.header_row or layout.first_row - 1) + 1, body.index[-1])
         if len(blank := np.setdiff1d(rows, body.index)):

@@ -109,4 +109,5 @@ def _choose(sheets: dict[str, Sheet], schema: Schema | None) -> str:
 
 def _names_inputs(sheet: Sheet, schema: Schema) -> bool:
     head = islice(sheet.rows.values(), 100)
-    return any(schema.inputs.keys() <= set(map(as_text, row.values())) for row in head)
+    rows = (schema.respell([as_text(cell) for cell in row.values()]) for row in head)
+    return any(schema.inputs.keys() <= set(row) for row in rows)
