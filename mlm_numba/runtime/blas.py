@@ -14,13 +14,15 @@ from typing import Any
 
 import numpy as np
 from numba.extending import get_cython_function_address
-from scipy.linalg.blas import dsyrk
 from tqdm import tqdm
 
-from mlm_numba.arrays import Floats
+from mlm_numba.arrays import Floats, floats
 from mlm_numba.runtime.threads import blocks
 
 PANEL = 512  # columns factorised at a time; Ctrl-C is heard between panels
+# OpenBLAS's threaded dsyrk overruns a fixed buffer from an order of about 22,400, or less on
+# processors for which it packs deeper panels. Its dgemm and dtrsm take any size.
+TILE = 4096
 
 
 @cache
@@ -68,7 +70,22 @@ def add_product(out: Floats, a: Floats, b: Floats) -> None:
 
 def add_gram(out: Floats, a: Floats) -> None:
     """out += aᵀ a, in the lower triangle."""
-    dsyrk(1.0, a.T, 1.0, out.T, overwrite_c=True)  # whole arrays, outside any pool
+    a = floats(a)
+    for tile in blocks(len(out), TILE):
+        own, before = a[:, tile], slice(tile.start)
+        _call("blas", "dsyrk", b"U", b"N", own.shape[1], len(a), 1.0, own, 1.0, out[tile, tile])
+        if tile.start:
+            add_product(out[tile, before], own, a[:, before])
+
+
+def _subtract_outer(out: Floats, a: Floats) -> None:
+    """out −= a aᵀ, in the lower triangle."""
+    for tile in blocks(len(out), TILE):
+        own, left = a[tile], out[tile, : tile.start]
+        n, width = own.shape
+        _call("blas", "dsyrk", b"U", b"T", n, width, -1.0, own, 1.0, out[tile, tile])
+        if tile.start:
+            _call("blas", "dgemm", b"T", b"N", tile.start, n, width, -1.0, a, own, 1.0, left)
 
 
 def cholesky(matrix: Floats, verbose: bool = False) -> bool:
@@ -84,7 +101,7 @@ def cholesky(matrix: Floats, verbose: bool = False) -> bool:
         n, width = below.shape
         if n:
             _call("blas", "dtrsm", b"L", b"U", b"T", b"N", width, n, 1.0, corner, below)
-            _call("blas", "dsyrk", b"U", b"T", n, width, -1.0, below, 1.0, matrix[rest, rest])
+            _subtract_outer(matrix[rest, rest], below)
     return True
 
 
