@@ -24,7 +24,7 @@ from experiments.common.store import Cell, Store, Tables, code_digest, versions
 from mlm_numba.datasets import Dataset
 from mlm_numba.parts import unpack_part
 from mlm_numba.registry import REGISTRIES, pack_parts, users_parts
-from mlm_numba.runtime.threads import thread_count
+from mlm_numba.runtime.threads import blas_threads, thread_count
 
 Measure = Callable[[Protocol, Dataset, Cell, int], Tables]
 
@@ -151,7 +151,8 @@ def _run_cell(task: Task) -> Outcome:
         if task.process != (platform.node(), os.getpid()):
             for part in map(unpack_part, task.user_parts):
                 REGISTRIES[part.kind].add(part)
-        with threadpool_limits(threads), warnings.catch_warnings():
+        # threadpool_limits alone would be lifted by the first of a Dask worker's threads to finish.
+        with blas_threads(threads), threadpool_limits(threads), warnings.catch_warnings():
             warnings.simplefilter("ignore", UserWarning)  # what was read has been said already
             tables = task.measure(task.protocol, task.data, task.cell, threads)
     except Exception as error:

@@ -2,15 +2,16 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from numbers import Integral
 from typing import Any, Generic, TypeVar
 
 import joblib
-from threadpoolctl import ThreadpoolController
+
+from mlm_numba.runtime.blas_limits import limit_this_thread, limited
 
 Block = TypeVar("Block")
 Outcome = TypeVar("Outcome")
@@ -49,7 +50,9 @@ def map_blocks(
         with blas_threads(n_threads):
             return [work(part) for part in parts]
     # A pool per call survives fork, which a global pool and Numba's prange do not.
-    with blas_threads(1), ThreadPoolExecutor(min(n_threads, len(parts))) as pool:
+    size = min(n_threads, len(parts))
+    pool = ThreadPoolExecutor(size, initializer=limit_this_thread, initargs=(1,))
+    with blas_threads(1), pool:
         return list(pool.map(work, parts))
 
 
@@ -74,60 +77,6 @@ class built_once(Generic[Outcome]):
 _building: dict[tuple[int, int, str], threading.Lock] = {}
 
 
-class _BlasLimits:
-    """BLAS's thread count is global: the lowest open request holds, and the last restores it."""
-
-    def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.requests: list[int] = []
-        self.original: list[tuple[Any, int]] = []
-
-    def open(self, count: int) -> None:
-        with self.lock:
-            if not self.requests:
-                self.original = [(blas, blas.get_num_threads()) for blas in _blas_libraries()]
-            self.requests.append(count)
-            self.apply()
-
-    def close(self, count: int) -> None:
-        with self.lock:
-            self.requests.remove(count)
-            self.apply()
-
-    def apply(self) -> None:
-        for blas, original in self.original:
-            blas.set_num_threads(min([original, *self.requests]))
-            # From 3.8 on, threadpoolctl ignores all threads but the first to set a limit, until
-            # that one lets go. Another of ours may have to do the restoring.
-            if hasattr(blas, "clear_controlling_thread"):
-                blas.clear_controlling_thread()
-
-    def forget_other_threads(self) -> None:
-        self.lock = threading.Lock()
-        if self.requests:
-            self.requests.clear()
-            self.apply()
-
-
-_limits = _BlasLimits()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_limits.forget_other_threads)
-
-
-@cache
-def _blas_libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="blas").lib_controllers
-
-
 def blas_threads(most: int) -> AbstractContextManager[None]:
     """Let BLAS use at most so many threads: its spinning ones would starve a pool of ours."""
-    return UNLIMITED if most >= max(_threads_for(-1), 2) else _limited(most)
-
-
-@contextmanager
-def _limited(most: int) -> Iterator[None]:
-    _limits.open(most)
-    try:
-        yield
-    finally:
-        _limits.close(most)
+    return UNLIMITED if most >= max(_threads_for(-1), 2) else limited(most)
