@@ -1,11 +1,10 @@
 """Refuse work that cannot fit before any of its memory is taken."""
 
-from pathlib import Path
-
 import psutil
 
+from mlm_numba.runtime import cgroups
+
 ALWAYS_FITS = 2**26  # bytes; asking the system would cost more than such a job
-_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 class NotEnoughMemory(MemoryError, ValueError):
@@ -13,11 +12,7 @@ class NotEnoughMemory(MemoryError, ValueError):
 
 
 def available_bytes() -> int:
-    free = psutil.virtual_memory().available
-    limit = _CONTAINER_LIMIT.read_text().strip() if _CONTAINER_LIMIT.exists() else "max"
-    if limit == "max":
-        return free
-    return min(free, int(limit) - psutil.Process().memory_info().rss)
+    return min([psutil.virtual_memory().available, *cgroups.headrooms()])
 
 
 def fits(n_doubles: float) -> bool:
