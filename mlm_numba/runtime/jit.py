@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 JIT_ENABLED = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 _INNER: dict[str, Any] = {"_nrt": False, "forceinline": True, "fastmath": {"contract"}}
@@ -50,8 +49,11 @@ def _compile(function: Callable[..., Any], **options: Any) -> Any:
     # Only the library's own files are cached: an edit to any other would go unseen.
     if JIT_ENABLED and function.__code__.co_filename in _source_names():
         dispatcher.__reduce_ex__ = partial(_by_name_if_possible, dispatcher)
-        with suppress(RuntimeError):  # nowhere to write: compile in every process
-            dispatcher._cache = _Cache(function, variant=options.get("boundscheck"))
+        # With nowhere to write, or a Numba whose private classes differ, compile in every process.
+        with suppress(Exception):
+            from mlm_numba.runtime.jit_cache import DiskCache
+
+            dispatcher._cache = DiskCache(function, source_digest(), options.get("boundscheck"))
     return dispatcher
 
 
@@ -60,10 +62,6 @@ def _by_name_if_possible(dispatcher: Any, protocol: int) -> Any:
     name = dispatcher.__name__
     exported = getattr(sys.modules.get(dispatcher.__module__), name, None)
     return name if exported is dispatcher else dispatcher.__reduce__()
-
-
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()[:16]
 
 
 @cache
@@ -84,42 +82,4 @@ def _source_names() -> set[str]:
 @cache
 def source_digest() -> str:
     """A hash of the whole library. Numba's own key misses edits to a callee in another file."""
-    return _digest(b"".join(file.read_bytes() for file in _sources()))
-
-
-class _Entries(IndexDataCacheFile):
-    """One atomically written file per signature.
-
-    Numba numbers its files through a shared index, on which processes that compile at the same
-    time can disagree, and then load each other's code.
-    """
-
-    def __init__(self, folder: str, function: Callable[..., Any]) -> None:
-        self.folder = Path(folder)
-        self.stem = f"{function.__module__}.{function.__name__}"
-        self.current = f"{self.stem}-{source_digest()}"
-        super().__init__(folder, self.stem, None)
-
-    def _name(self, key: Any) -> str:
-        return f"{self.current}-{_digest(repr((key, numba.__version__)).encode())}.nbc"
-
-    def load(self, key: Any) -> Any:
-        with suppress(OSError):
-            return self._load_data(self._name(key))
-        return None
-
-    def save(self, key: Any, data: Any) -> None:
-        self._save_data(self._name(key), data)
-        for file in self.folder.glob(f"{self.stem}-*.nbc"):
-            if not file.name.startswith(self.current):
-                file.unlink(missing_ok=True)
-
-
-class _Cache(FunctionCache):
-    def __init__(self, function: Callable[..., Any], variant: Any) -> None:
-        super().__init__(function)
-        self.variant = variant  # tells apart two ways to compile one function
-        self._cache_file = _Entries(self.cache_path, function)
-
-    def _index_key(self, signature: Any, codegen: Any) -> Any:
-        return super()._index_key(signature, codegen), sys.implementation.cache_tag, self.variant
+    return hashlib.sha256(b"".join(file.read_bytes() for file in _sources())).hexdigest()[:16]
