@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from joblib import Parallel, delayed
 from scipy.linalg.lapack import dpocon
 from tqdm import tqdm
 
@@ -24,6 +23,7 @@ from mlm_numba.regression.rows import Rows
 from mlm_numba.regression.training_set import TrainingSet
 from mlm_numba.runtime import blas
 from mlm_numba.runtime.stages import stage
+from mlm_numba.runtime.tasks import map_tasks
 from mlm_numba.runtime.threads import blocks
 
 SLAB_ROWS = 2**16  # rows in one of joblib's tasks; fixed, so that every back end adds alike
@@ -122,9 +122,8 @@ class FewerReferences:
         with tqdm(total=len(X), unit="row", unit_scale=True, desc="fit", disable=quiet) as bar:
             if len(slabs) == 1:
                 return _slab_sums(slab(slabs[0]), bar)
-            parallel = Parallel(return_as="generator", batch_size=1)
             gram, cross = _zero_sums(len(design.points), _stacked(responses)[-1].stop)
-            for more_gram, more_cross in parallel(delayed(_slab_sums)(slab(s)) for s in slabs):
+            for more_gram, more_cross in map_tasks(_slab_sums, map(slab, slabs)):
                 gram += more_gram
                 cross += more_cross
                 del more_gram, more_cross
