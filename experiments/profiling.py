@@ -11,7 +11,7 @@ import pandas as pd
 from experiments.common.cli import read_datasets, run_command
 from experiments.common.clock import clocked
 from experiments.common.lines import functions_of, interpreted_report, line_report, profiled_parts
-from experiments.common.output import new_file, write_csv
+from experiments.common.output import new_file, write_csv, write_text
 from experiments.common.protocol import Split, make_protocol, protocol_parser
 from mlm_numba import MLMRegressor
 from mlm_numba.registry import SELECTORS
@@ -114,7 +114,7 @@ def main(argv: Sequence[str] | None = None) -> None:
                 say(line)
     path = new_file(args.out, "profiling")
     write_csv(pd.concat(tables), path)
-    path.with_suffix(".txt").write_text("\n".join(text), encoding="utf-8")
+    write_text(path.with_suffix(".txt"), "\n".join(text))
     print(f"Saved as {path} and .txt")
 
 

@@ -3,6 +3,7 @@
 import argparse
 import csv
 import inspect
+import io
 import os
 import re
 import sys
@@ -49,6 +50,9 @@ class Parser(argparse.ArgumentParser):
         self.add_argument(*flags, nargs="+", action=_Numbers, metavar="NUMBER", help=help)
 
     def read(self, argv: Sequence[str] | None) -> argparse.Namespace:
+        # Output redirected on Windows is in a code page, which lacks Greek and most users' names.
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         args = self.parse_args(argv)
         args.plugin_digest = load_plugins(args.plugin)
         if args.list:

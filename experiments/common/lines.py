@@ -67,13 +67,13 @@ def interpreted_report(**job: Any) -> str:
     done = subprocess.run(
         [sys.executable, "-m", __name__],
         input=pickle.dumps(job),
-        env=os.environ | {"NUMBA_DISABLE_JIT": "1", "PYTHONUTF8": "1"},
+        env=os.environ | {"NUMBA_DISABLE_JIT": "1", "PYTHONIOENCODING": "utf-8:backslashreplace"},
         capture_output=True,
     )
     if done.returncode:
-        cause = done.stderr.decode().strip().rpartition("\n")[2]
+        cause = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise ValueError(f"The run with the JIT off failed: {cause}")
-    return done.stdout.decode()
+    return done.stdout.decode(errors="replace").replace(os.linesep, "\n")
 
 
 def _interpret(

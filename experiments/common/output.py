@@ -1,5 +1,6 @@
 """Tables and figures, in which the user's names stay text."""
 
+import io
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -10,12 +11,18 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mlm_numba.plots.style import LEGEND, as_text
+from mlm_numba.runtime.files import write_whole
 
 VARIANT = ["dataset", "distance", "selector", "missing_rate"]
 
 
 def file_name(text: str) -> str:
     return re.sub(r"[^\w-]+", "_", text)[:60]
+
+
+def write_text(path: Path, text: str) -> None:
+    """As UTF-8. A file name in another encoding leaves characters in the text that need escapes."""
+    write_whole(path, text.encode("utf-8", "backslashreplace"))
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
@@ -29,7 +36,7 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     texts = {
         name: table[name].map(inert) for name in table.select_dtypes(exclude=["number", "bool"])
     }
-    table.assign(**texts).to_csv(path, index=False)
+    write_text(path, table.assign(**texts).to_csv(index=False))
 
 
 def variant_columns(table: pd.DataFrame) -> list[str]:
@@ -83,7 +90,9 @@ def save_grid(
         frameon=False,
         **LEGEND,
     )
-    figure.savefig(path, dpi=100)
+    image = io.BytesIO()
+    figure.savefig(image, format=path.suffix[1:], dpi=100)
+    write_whole(path, image.getvalue())
 
 
 def plot_by_share(rows: pd.DataFrame, ax: Axes, column: str, **style: Any) -> None:

@@ -2,14 +2,14 @@
 
 import hashlib
 import json
-import os
 import platform
+import sys
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from experiments.common.output import file_name
+from experiments.common.output import file_name, write_text
 from mlm_numba.datasets import Dataset
 from mlm_numba.runtime.jit import source_digest
 
@@ -49,7 +49,12 @@ class Store:
         self.cells = self.folder / f"{command}.cells"
         record = self.cells / "settings.json"
         if record.exists():
-            old, new = json.loads(record.read_text()), json.loads(text)
+            old, new = _read(record), json.loads(text)
+            if not old:
+                raise ValueError(
+                    f"{record} is damaged, so the run in {self.folder} cannot be resumed. "
+                    "Choose another --out, or delete that one."
+                )
             if changed := [key for key in old | new if old.get(key) != new.get(key)]:
                 raise ValueError(
                     f"{self.folder} holds a run that differs in: {', '.join(changed)}. "
@@ -63,23 +68,41 @@ class Store:
         ]:
             raise ValueError(f"{found[0]} is in the way: choose another --out, or delete it.")
         self.cells.mkdir(parents=True, exist_ok=True)
-        _write(record, text)
+        write_text(record, text)
 
     def _path(self, cell: Cell) -> Path:
         return self.cells / f"{digest(json.dumps(cell, sort_keys=True).encode())}.json"
 
     def has(self, cell: Cell) -> bool:
-        return self._path(cell).exists()
+        """A damaged file counts as none, so that its cell is run again."""
+        path = self._path(cell)
+        if not path.exists():
+            return False
+        if not (whole := _is_tables(_read(path))):
+            print(f"{path} is damaged, so its cell is run again.", file=sys.stderr)
+        return whole
 
     def save(self, cell: Cell, tables: Tables) -> None:
-        _write(self._path(cell), json.dumps(tables, default=lambda number: number.item()))
+        write_text(self._path(cell), json.dumps(tables, default=lambda number: number.item()))
 
     def load(self, cell: Cell) -> Tables:
-        return json.loads(self._path(cell).read_text())
+        path = self._path(cell)
+        if not _is_tables(tables := _read(path)):
+            raise ValueError(f"{path} is damaged. Run the command again to replace it.")
+        return tables
 
 
-def _write(path: Path, text: str) -> None:
-    """Whole or not at all."""
-    temporary = path.with_suffix(f".{os.getpid()}.tmp")
-    temporary.write_text(text)
-    temporary.replace(path)
+def _read(path: Path) -> dict[str, Any]:
+    """Empty unless the file holds a JSON object."""
+    try:
+        found = json.loads(path.read_text("utf-8"))
+    except ValueError:
+        return {}
+    return found if isinstance(found, dict) else {}
+
+
+def _is_tables(found: dict[str, Any]) -> bool:
+    return "results" in found and all(
+        isinstance(rows, list) and all(isinstance(row, dict) for row in rows)
+        for rows in found.values()
+    )
