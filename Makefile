@@ -1,6 +1,7 @@
-PYTHON ?= python3
+PYTHON ?= $(if $(filter Windows_NT,$(OS)),python,python3)
 VENV ?= .venv
-BIN = $(abspath $(VENV))/bin
+# Windows calls the folder Scripts. Each recipe looks anew, once the environment has been created.
+BIN = "$(abspath $(VENV))/$(shell test -d "$(VENV)/Scripts" && echo Scripts || echo bin)"
 
 .PHONY: run test lint benchmark clean
 
@@ -22,8 +23,11 @@ lint: $(VENV)/installed-lint
 clean:
 	rm -rf $(VENV) build dist *.egg-info
 
-$(VENV)/installed: setup.cfg
+$(VENV)/created:
 	$(PYTHON) -m venv $(VENV)
+	touch $@
+
+$(VENV)/installed: setup.cfg | $(VENV)/created
 	$(BIN)/python -m pip install -q -e .
 	touch $@
 
