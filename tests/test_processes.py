@@ -104,6 +104,57 @@ def test_a_cold_cache_is_shared_safely_and_edits_take_effect(python, copy):
     assert python("-c", SOLVE.format("newton")).stdout == "2.0\n"
 
 
+PROBE = """
+from mlm_numba.runtime.jit import kernel
+
+@kernel
+def second(values):
+    return values[1]
+"""
+CALL_PROBE = """
+import os, numba.core.caching, numba.core.ccallback, numpy as np
+{}
+from mlm_numba.probe import second
+try:
+    print(second(np.arange(2)[:1]), "loaded" if second.stats.cache_hits else "compiled")
+except IndexError:
+    print("checked")
+"""
+
+
+@pytest.fixture
+def probe(python, copy):
+    """Run a kernel of the library that reads past its array, and say what came of it."""
+    (copy / "mlm_numba" / "probe.py").write_text(PROBE)
+    (copy / "mlm_numba" / "__init__.py").write_text("")  # so that each process starts quickly
+    return lambda first="", **env: python("-c", CALL_PROBE.format(first), **env).stdout.strip()
+
+
+def test_a_debugging_run_and_a_normal_one_never_share_code(probe):
+    assert probe(NUMBA_BOUNDSCHECK="1") == "checked"
+    assert probe("import mlm_numba.probe; os.environ['NUMBA_BOUNDSCHECK'] = '1'") == "checked"
+    assert probe(NUMBA_OPT="0") == "1 compiled"
+    assert probe() == "1 compiled"
+    assert probe(NUMBA_BOUNDSCHECK="1") == "checked"
+    assert probe(NUMBA_NUM_THREADS="1") == "1 loaded"  # as in joblib's workers
+
+
+def test_a_damaged_cache_file_is_replaced(probe, copy):
+    probe()
+    (file,) = copy.rglob("*.nbc")
+    whole = file.read_bytes()
+    for damaged in b"", whole[:1000] + bytes(8 * [255]) + whole[1008:]:
+        file.write_bytes(damaged)
+        assert probe() == "1 compiled"
+    assert probe() == "1 loaded"
+
+
+@pytest.mark.parametrize("change", ["del {}.FunctionCache", "del {}.Cache._index_key"])
+def test_a_numba_with_other_private_classes_compiles_uncached(change, probe, copy):
+    assert probe(change.format("numba.core.caching")) == "1 compiled"
+    assert not list(copy.rglob("*.nb[ci]"))
+
+
 def test_with_nowhere_to_cache(python, copy):
     # Files in the folders' places stop even a user for whom permissions do not count.
     for folder in {file.parent for file in copy.rglob("*.py")}:
