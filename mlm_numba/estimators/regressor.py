@@ -34,7 +34,7 @@ class MLMRegressor(BaseRegressor):
     ----------
     n_references : a count, a share in (0, 1], or "auto": all rows up to 10,000, else 3,000.
     selector : "maximin", "random", "kmeans", your own, or an array of row indices. "auto" takes
-        half by maximin and half from a fixed shuffle.
+        half by maximin and half from dense regions.
     distance : "euclidean", your own, or "esd", which takes NaN and equals "euclidean" where nothing
         is missing. "auto" is "esd", with a 0/1 input for each column whose gaps carry information.
     solver : "cubic", a model per target; or jointly "exact", "newton", "damped_newton", "lm",

@@ -58,18 +58,18 @@ def maximin(rows: Rows, n_references: int, rng: np.random.Generator) -> Ints:
 
 @register_selector("auto")
 def auto(rows: Rows, n_references: int, rng: np.random.Generator) -> Ints:
-    """Rows by maximin and from a fixed shuffle, by turns.
+    """By turns, rows by maximin and rows from where the most share one reference.
 
     Maximin alone reaches every corner, but gives a dense region no more than a sparse one. The
     turns do not depend on `n_references`, so a smaller set begins a larger one.
     """
     chosen, shuffled = _Chosen(rows), np.random.default_rng(0).permutation(len(rows))
     while len(chosen.indices) < n_references:
-        turn = min(1 + len(chosen.indices) // 8, POOL)
+        turn = min(1 + len(chosen.indices) // 8, POOL // 2)
         chosen.add_farthest(min(turn, n_references - len(chosen.indices)))
         if len(shuffled):
-            chosen.add_new(shuffled[:turn], n_references)
-            shuffled = shuffled[turn:]
+            candidates, shuffled = shuffled[: 2 * turn], shuffled[2 * turn :]
+            chosen.add_crowded(candidates, min(turn, n_references - len(chosen.indices)))
     return chosen.indices
 
 
@@ -78,16 +78,26 @@ class _Chosen:
 
     def __init__(self, rows: Rows) -> None:
         total = sum(rows[block].sum(axis=0) for block in blocks(len(rows), 16_384))
-        gap = _lower(np.full(len(rows), np.inf), rows, np.atleast_2d(total) / len(rows))
-        self.rows, self.indices = rows, np.flatnonzero(gap <= gap.min() * (1 + TIE))[:1]
+        self.rows, self._nearest = rows, np.zeros(len(rows), np.intp)
         self._gap, self._n_measured = np.full(len(rows), np.inf), 0
+        self._lower(np.atleast_2d(total) / len(rows))
+        self.indices = np.flatnonzero(self._gap <= self._gap.min() * (1 + TIE))[:1]
+        self._gap[:] = np.inf
 
     def gap(self) -> Floats:
         """Each row's distance to the nearest chosen one; −∞ for those."""
         if len(new := self.indices[self._n_measured :]):
-            _lower(self._gap, self.rows, self.rows[new])[new] = -np.inf
-            self._n_measured = len(self.indices)
+            self._lower(self.rows[new])
+            self._gap[new], self._n_measured = -np.inf, len(self.indices)
         return self._gap
+
+    def _lower(self, points: Floats) -> None:
+        def work(block: slice) -> None:
+            distances = rows.pairwise(points, rows[block])
+            _keep_nearest(distances, self._n_measured, self._gap[block], self._nearest[block])
+
+        rows = self.rows
+        map_blocks(work, blocks(len(rows), min(2**19 // len(points), 16_384)), rows.n_threads)
 
     def add_farthest(self, count: int) -> None:
         """A pass over the table per reference would be slow, so the farthest rows form a pool.
@@ -108,15 +118,20 @@ class _Chosen:
             new = _draw(gap[pool], between, wanted, floor, edge * (1 + TIE), wins_ties)
             self.indices = np.concatenate([self.indices, pool[new]])
 
-    def add_new(self, candidates: Ints, most: int) -> None:
-        """Those that do not repeat a chosen row or each other, up to `most` rows in all."""
+    def add_crowded(self, candidates: Ints, most: int) -> None:
+        """Those whose nearest chosen row serves the most rows, but none that repeats another."""
+        if not most:
+            return
         points, latest = self.rows[candidates], self.rows[self.indices[self._n_measured :]]
         between = self.rows.pairwise(points, points)
         between[np.triu_indices(len(points))] = np.inf
         gap = np.minimum(self._gap[candidates], between.min(axis=1))
         gap = np.minimum(gap, self.rows.pairwise(latest, points).min(axis=0))
-        new = (gap > ROUNDING * self._gap.max()) & ~np.isin(candidates, self.indices)
-        self.indices = np.concatenate([self.indices, candidates[new]])[:most]
+        new = candidates[(gap > ROUNDING * self._gap.max()) & ~np.isin(candidates, self.indices)]
+        crowds = np.bincount(self._nearest)[self._nearest[new]]
+        self.indices = np.concatenate(
+            [self.indices, new[np.argsort(-crowds, kind="stable")][:most]]
+        )
 
 
 @register_selector("kmeans")
@@ -136,14 +151,13 @@ def kmeans(X: Floats, n_references: int, rng: np.random.Generator) -> Ints:
     return np.concatenate([rows, sample[~np.isin(sample, rows)]])[:n_references]
 
 
-def _lower(gap: Floats, rows: Rows, points: Floats) -> Floats:
-    """Lower each row's gap to its distance from the nearest of `points`."""
-
-    def work(block: slice) -> None:
-        np.minimum(gap[block], rows.pairwise(points, rows[block]).min(axis=0), out=gap[block])
-
-    map_blocks(work, blocks(len(rows), min(2**19 // len(points), 16_384)), rows.n_threads)
-    return gap
+@kernel
+def _keep_nearest(distances: Floats, first: int, gap: Floats, nearest: Ints) -> None:
+    for k in range(len(distances)):
+        for i in range(len(gap)):
+            closer = distances[k, i] < gap[i]
+            nearest[i] = first + k if closer else nearest[i]
+            gap[i] = distances[k, i] if closer else gap[i]
 
 
 @kernel
