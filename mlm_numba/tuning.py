@@ -58,7 +58,7 @@ class _Sample(NamedTuple):
     def draw(cls, training: TrainingSet) -> "_Sample":
         rows = training.ranges.sample()
         X, Y = training.features(training.X[rows]), floats(training.Y[rows])
-        group = repeated_rows(X)
+        group = repeated_rows(X, Y)
         _, firsts, n_rows = np.unique(group, return_index=True, return_counts=True)
         counts = n_rows
         if len(firsts) < len(X):

@@ -67,6 +67,16 @@ def test_a_sensor_that_fails_out_of_range(kind, lost):
     assert rmse(kind().fit(train, targets), *test) < 1.4 * best_possible
 
 
+@pytest.mark.parametrize("n", [20, 30])
+def test_blank_means_no_in_a_small_table_with_other_gaps(n):
+    rng = np.random.default_rng(0)
+    A, flag = rng.random((300, 4)), rng.random(300) < 0.6
+    y = A[:, 0] + 5 * flag
+    A[:, 1:][rng.random((300, 3)) < 0.4] = NAN
+    A = np.c_[A, np.where(flag, 1, NAN)]
+    assert rmse(MLMRegressor().fit(A[:n], y[:n]), A[n:], y[n:]) < 0.6
+
+
 def test_gaps_that_follow_a_u_shape_of_the_target():
     A = np.random.default_rng(0).random((400, 3))
     A[abs(A[:, 1] - 0.5) > 0.35, 0] = NAN
@@ -163,6 +173,21 @@ def test_a_wild_query_stays_within_a_few_spans(kind, value):
     assert abs(kind().fit(X, y).predict([[value, 0.5, 0.5, 0.5]])) < 3 * np.ptp(y)
 
 
+@pytest.mark.parametrize("n_values", [2, 5])
+@pytest.mark.parametrize("codes", [[-9999], [-999, 9999, 99999]])
+def test_codes_in_a_column_of_few_values(n_values, codes):
+    A = np.c_[X[:, :2], np.arange(200) % n_values]
+    y, coded = A[:, 0] + 2 * A[:, 2], A[:150].copy()
+    coded[:9, 2] = np.resize(codes, 9)
+    assert rmse(MLMRegressor().fit(coded, y[:150]), A[150:], y[150:]) < 0.15
+
+
+def test_a_second_regime_is_not_wild():
+    A = np.c_[X[:, 0], np.where(X[:, 1] < 0.2, 50 + 50 * X[:, 2], X[:, 2])]
+    y = A[:, 0] + A[:, 1] / 20
+    assert_array_equal(*(outputs(MLMRegressor, A, y, A + 0.1, scale=s) for s in ("auto", "minmax")))
+
+
 # Repeated rows
 
 
@@ -188,6 +213,14 @@ def test_rows_that_repeat_by_chance_are_not_smoothed_away(noise):
     y = effects[A[:, 0], A[:, 1]]
     model = MLMRegressorCV().fit(A, y + noise * rng.standard_normal(600))
     assert rmse(model, A, y) < 0.01 + noise / 3
+
+
+def test_copies_among_rows_that_repeat_by_chance():
+    rng = np.random.default_rng(0)
+    A = rng.integers(5, size=(1300, 3))
+    y, twice = A.sum(axis=1) / 5 + 0.5 * rng.standard_normal(1300), np.r_[:300, :300]
+    each = [MLMRegressorCV().fit(A[rows], y[rows]) for rows in (twice, twice[:300])]
+    assert_allclose(*(model.predict(A) for model in each), atol=1e-6)
 
 
 # The references of a large table
@@ -273,6 +306,24 @@ def test_queries_in_any_form_and_an_unseen_level(kind):
     assert gap == unseen == blank != expected
 
 
+@pytest.mark.parametrize(
+    "column",
+    [pd.cut([0.5, 1.5, 2.5], [0, 1, 2, 3]), pd.Categorical([2**60, 2**60 + 1, 2**60 + 2])],
+)
+def test_a_gap_leaves_the_other_rows_levels_alone(column):
+    frame = pd.DataFrame({"c": column})
+    model = MLMRegressor().fit(frame, pd.Series([1.0, 5, 2], dtype=object))
+    frame.iloc[2] = NAN
+    assert model.predict(frame)[:2] == pytest.approx([1, 5])
+
+
+def test_text_in_a_column_that_was_empty_and_na_in_the_targets():
+    frame = pd.DataFrame({"x": [0, 1, 2, 3], "note": [None, None, None, "late"]})
+    with pytest.warns(UserWarning, match="'note' of X has no values|1 row has no target"):
+        model = MLMRegressor().fit(frame[:3], pd.Series([0.0, 1, pd.NA]))
+    assert np.isfinite(model.predict(frame)).all()
+
+
 def test_a_category_has_one_learnt_weight():
     columns, _, y = mixed_table()
     frame = FRAMES["pandas"](columns).assign(noise=list("abcde") * 60)
@@ -304,7 +355,7 @@ def test_words_where_the_fit_had_numbers_and_too_many_levels():
         model.predict(pd.DataFrame({"x": ["two"]}))
     with pytest.raises(ValueError, match="'code' of X has 1,001 levels"):
         model.fit(pd.DataFrame({"code": [f"c{i % 1001}" for i in range(3000)]}), np.r_[:3000])
-    with pytest.raises(ValueError, match="Column 'town' of X holds categories"):
+    with pytest.raises(ValueError, match="Column 'town' of X holds '"):
         EMImputer().fit(pd.DataFrame(mixed_table()[0]))
 
 

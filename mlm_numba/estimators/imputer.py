@@ -35,10 +35,7 @@ class EMImputer(OneToOneFeatureMixin, TransformerMixin, Stored, BaseEstimator):
         self.ignore_wild = ignore_wild
 
     def fit(self, X: ArrayLike, y: object = None) -> Self:
-        table, levels = training_table(self, X)
-        if levels:
-            names = column_names(self, np.isin(np.arange(table.shape[1]), list(levels)))
-            raise ValueError(f"Column {names} of X holds categories, and only numbers are imputed.")
+        table = training_table(self, X, categories=False)[0]
         ranges = column_ranges(table)
         if ranges.empty.any():
             names = column_names(self, ranges.empty)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,7 +17,9 @@ from mlm_numba.features.scaling import Scaling, check_magnitude, column_ranges
 from mlm_numba.regression.training_set import TrainingSet
 
 
-def _targets(y: ArrayLike) -> np.ndarray:
+def _targets(y: Any) -> np.ndarray:
+    if hasattr(y, "isna") and np.asarray(y).dtype == object:  # pd.NA among numbers
+        y = np.where(y.isna(), np.nan, np.asarray(y))
     return real_numbers(
         check_array(
             masked_as_nan(y), ensure_2d=False, ensure_all_finite="allow-nan", input_name="y"

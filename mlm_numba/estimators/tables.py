@@ -11,12 +11,12 @@ from mlm_numba.features.categories import Levels, columns_of, encode, find_level
 from mlm_numba.runtime import memory
 
 
-def training_table(estimator: Any, X: Any) -> tuple[np.ndarray, Levels]:
+def training_table(estimator: Any, X: Any, categories: bool = True) -> tuple[np.ndarray, Levels]:
     """Also sets the estimator's `n_features_in_` and `feature_names_in_`."""
     if not _has_own_columns(X):
         return _array(estimator, X, reset=True), {}
     validate_data(estimator, X, reset=True, skip_check_array=True)
-    levels = {} if _is_numbers(X) else find_levels(columns_of(X))
+    levels = find_levels(columns_of(X)) if categories and not _is_numbers(X) else {}
     return _encoded(estimator, X, levels), levels
 
 
@@ -34,7 +34,7 @@ def _has_own_columns(X: Any) -> bool:
     if isinstance(X, np.ndarray):
         mixed = X.ndim == 2 and X.dtype.kind in "OUT"
         return mixed and any(isinstance(v, str) or type(v).__name__ == "NAType" for v in X.flat)
-    return hasattr(X, "columns") and hasattr(X, "dtypes")
+    return hasattr(X, "shape") and hasattr(X, "columns") and hasattr(X, "dtypes")
 
 
 def _is_numbers(X: Any) -> bool:
@@ -48,9 +48,8 @@ def _encoded(estimator: Any, X: Any, levels: Levels) -> np.ndarray:
     else:
         table = encode(columns_of(X), levels)
     if (infinite := np.isinf(table).any(axis=0)).any():
-        raise ValueError(
-            f"Column {column_names(estimator, infinite)} of X holds infinity. Mark a gap with NaN."
-        )
+        name = list(getattr(X, "columns", range(len(infinite))))[infinite.argmax()]
+        raise ValueError(f"Column {name!r} of X holds infinity. Mark a gap with NaN.")
     return table if table.size else check_array(table, input_name="X")  # it words the error
 
 

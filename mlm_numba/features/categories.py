@@ -31,7 +31,12 @@ def columns_of(frame: Any) -> list[Column]:
     found = []
     for name, column in named:
         declared = str(column.dtype).lower().startswith(("categor", "enum", "dictionary"))
-        found.append(Column(name, np.asarray(column.to_numpy()), declared))
+        if str(column.dtype) == "category":
+            # `to_numpy` would turn integers, and intervals of them, into floats if there is a gap.
+            values = np.array([*column.cat.categories, None], object)[column.cat.codes]
+        else:
+            values = np.asarray(column.to_numpy())
+        found.append(Column(name, values, declared))
     return found
 
 
@@ -41,7 +46,7 @@ def find_levels(columns: Sequence[Column]) -> Levels:
     for m, column in enumerate(columns):
         if column.declared or column.values.dtype.kind in "OUST":
             codes, distinct = _distinct(column)
-            if column.declared or not all(map(_is_number, distinct)):
+            if column.declared or not distinct or not all(map(_is_number, distinct)):
                 levels[m] = _levels(column, distinct, int((codes >= 0).sum()))
     return levels
 
@@ -91,9 +96,9 @@ def _levels(column: Column, distinct: list[Any], n_values: int) -> list[str]:
                 f"holds numbers, but also {words[0]!r}. Correct that or mark it as NaN; or, if "
                 "they are all labels, make the column a category",
             )
-    if len(distinct) > max(FEW_LEVELS, 0.9 * n_values):
-        message = f"Column {column.name!r} of X names nearly every row differently, and is ignored."
-        warnings.warn(message, stacklevel=2)
+    if not distinct or len(distinct) > max(FEW_LEVELS, 0.9 * n_values):
+        fault = "names nearly every row differently" if distinct else "has no values"
+        warnings.warn(f"Column {column.name!r} of X {fault}, and is ignored.", stacklevel=2)
         return []
     if len(distinct) > MAX_LEVELS:
         raise _unusable(
@@ -118,9 +123,12 @@ def _as_number(value: Any, column: Column) -> float:
 
 
 def _as_text(value: Any) -> str:
-    """3 and 3.0 are one level: a column of integers turns into floats once it has a gap."""
-    whole = isinstance(value, float | np.floating) and float(value).is_integer()
-    return str(int(value) if whole else value)
+    """One text for a level in any type: 1, 1.0 and True; or 0.1 in single and double precision."""
+    if hasattr(value, "left"):  # an interval
+        return f"{_as_text(value.left)} to {_as_text(value.right)}"
+    if isinstance(value, float | np.floating | bool | np.bool_):
+        return str(int(value)) if float(value).is_integer() else str(np.float32(value))
+    return str(value)
 
 
 def _unusable(column: Column, fault: str) -> ValueError:

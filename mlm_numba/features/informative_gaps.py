@@ -14,6 +14,7 @@ from mlm_numba.runtime.threads import blas_threads, blocks
 
 # A bound on the chance that any column with random gaps is flagged. The true chance is far lower.
 FALSE_ALARM = 0.02
+FALSE_FLAG = 0.1  # the same for columns of one value or blank, which would otherwise be dropped
 TESTED_CELLS = 2**22  # of a larger table, evenly spaced rows are tested
 
 
@@ -22,24 +23,25 @@ def informative_gaps(gaps: Bools, features: Floats, Y: Floats, ranges: Ranges) -
     tested = np.flatnonzero(gaps.any(axis=0) & ~gaps.all(axis=0))
     rows = np.unique(repeated_rows(np.c_[features, gaps[:, tested]]), return_index=True)[1]
     rows = rows[:: -(-len(rows) * (features.shape[1] + Y.shape[1]) // TESTED_CELLS)]
-    flagged = _are_flags(gaps[rows], ranges)
+    gaps, one_value = gaps[rows], ~ranges.varying & ~ranges.empty & (ranges.counts < ranges.n_rows)
+    flagged = one_value & _unlike_the_rest(gaps, ranges.varying, one_value.sum())
     with blas_threads(1):
-        flagged[tested] |= _depend_on(gaps[rows][:, tested], np.c_[features[rows], Y[rows]])
+        flagged[one_value] |= _depend_on(gaps[:, one_value], Y[rows], FALSE_FLAG)
+        flagged[tested] |= _depend_on(gaps[:, tested], np.c_[features[rows], Y[rows]], FALSE_ALARM)
     return flagged
 
 
-def _are_flags(gaps: Bools, ranges: Ranges) -> Bools:
-    """Columns of one value or blank, unless they lost cells just as the other columns did."""
-    candidates = ~ranges.varying & ~ranges.empty & (ranges.counts < ranges.n_rows)
-    usual = gaps[:, ranges.varying].mean() if ranges.varying.any() else 0.0
+def _unlike_the_rest(gaps: Bools, rest: Bools, n_tests: int) -> Bools:
+    """Whether a column has lost more or fewer cells than those that `rest` marks."""
+    usual, width = gaps[:, rest].mean() if rest.any() else 0.0, gaps.shape[1]
     if not usual:
-        return candidates
+        return np.ones(width, bool)
     excess, variance = gaps.sum(axis=0) - usual * len(gaps), len(gaps) * usual * (1 - usual)
-    evidence = _surprise(excess, np.full(len(excess), variance), np.ones(len(excess)))
-    return candidates & (evidence > np.log(max(2 * candidates.sum(), 1) / FALSE_ALARM))
+    evidence = _surprise(excess, np.full(width, variance), np.ones(width))
+    return evidence > np.log(max(2 * n_tests, 1) / FALSE_ALARM)
 
 
-def _depend_on(gaps: Bools, others: Floats) -> Bools:
+def _depend_on(gaps: Bools, others: Floats, false_alarm: float) -> Bools:
     """Whether each column's gaps fall on high, low, middling or extreme ranks of any other."""
     seen = ~np.isnan(others)
     ranks = _centred(rankdata(np.where(seen, others, np.inf), axis=0), seen)
@@ -54,7 +56,7 @@ def _depend_on(gaps: Bools, others: Floats) -> Bools:
                 missing @ scores, rate * (1 - rate) * squares, np.maximum(rate, 1 - rate) * largest
             )
             evidence[block] = np.maximum(evidence[block], found.max(axis=1))
-    return evidence > np.log(max(n_tests, 1) / FALSE_ALARM)
+    return evidence > np.log(max(n_tests, 1) / false_alarm)
 
 
 def _centred(values: Floats, seen: Bools) -> Floats:

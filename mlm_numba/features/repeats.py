@@ -8,11 +8,24 @@ ROUNDING = 1e-5  # of a column's usual spread: a copy may have gone through text
 CHANCE_TWINS = 2  # if a row has more by chance, new rows will repeat the training rows too
 
 
-def repeated_rows(features: Floats) -> Ints:
+def repeated_rows(features: Floats, Y: np.ndarray | None = None) -> Ints:
     """A number per row, in order of appearance, which its repeats share. Gaps equal gaps.
 
-    Inputs with few values, such as two categories, repeat by chance. Those rows all stay apart.
+    Inputs with few values, such as two categories, repeat by chance. Those rows stay apart, unless
+    they also agree in targets that are noisy enough to tell rows apart.
     """
+    groups, chance_twins = _equal_rows(features)
+    if chance_twins <= CHANCE_TWINS:
+        return groups
+    if Y is not None:
+        copies, chance_twins = _equal_rows(np.c_[features, Y])
+        if copies.max() > 1.1 * groups.max() and chance_twins <= CHANCE_TWINS / 10:
+            return copies
+    return np.arange(len(features))
+
+
+def _equal_rows(features: Floats) -> tuple[Ints, float]:
+    """The rows' numbers, and how many twins a row would have by chance."""
     n = len(features)
     rounded = np.nan_to_num(features / _usual_spreads(features), nan=-1e3 * np.pi)
     # Along any one direction, copies are neighbours.
@@ -24,13 +37,11 @@ def repeated_rows(features: Floats) -> Ints:
     is_new = np.ones(n, bool)
     is_new[close + 1] = apart > ROUNDING
     if is_new.all():
-        return np.arange(n)
+        return np.arange(n), 0.0
     firsts = np.minimum.reduceat(order, np.flatnonzero(is_new))
-    if n * _chance_of_a_match(rounded[firsts]) > CHANCE_TWINS:
-        return np.arange(n)
     first_of = np.empty(n, np.intp)
     first_of[order] = firsts[np.cumsum(is_new) - 1]
-    return np.unique(first_of, return_inverse=True)[1]
+    return np.unique(first_of, return_inverse=True)[1], n * _chance_of_a_match(rounded[firsts])
 
 
 def _usual_spreads(features: Floats) -> Floats:

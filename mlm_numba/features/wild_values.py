@@ -8,7 +8,8 @@ from mlm_numba.runtime.jit import inner_kernel, kernel
 
 TAIL = 0.01  # a column's core leaves out this share at each end, and at least one value
 REACH = 3  # a value more than so many spans of the core outside it is wild
-VOID = 20  # so is all that lies past an empty stretch of so many spans of what comes before
+VOID = 20  # so is a code, such as -9999, that is so many spans of the other values away from them
+MOST_CODES = 2  # at each end; more different values than that are a second regime, not codes
 
 
 def without_wild_values(ranges: Ranges, sample: np.ndarray, numbers: Bools) -> Ranges:
@@ -35,9 +36,9 @@ def _narrow(ascending: Floats, columns: np.ndarray, low: Floats, high: Floats) -
             n -= 1
         values = ascending[place, :n]
         if n >= FEW_VALUES:
-            first, last = _within_reach(values)
-            first = max(first, _before_void(values, 3 * n // 4, n // 4, -1))
-            last = min(last, _before_void(values, n // 4, 3 * n // 4, 1))
+            first, last = _without_codes(values)
+            start, end = _within_reach(values[first : last + 1])
+            first, last = first + start, first + end
             if values[first] < values[last]:
                 low[m] = values[first] if first else low[m]
                 high[m] = values[last] if last < n - 1 else high[m]
@@ -59,12 +60,27 @@ def _within_reach(values: Floats) -> tuple[int, int]:
 
 
 @inner_kernel
-def _before_void(values: Floats, behind: int, start: int, step: int) -> int:
-    """Walk outwards from one quartile. This finds a code, such as -9999, in more than the tail."""
-    i, n_distinct = behind, 1
-    while 0 <= i + step < len(values):
-        stretch, span = abs(values[i + step] - values[i]), abs(values[i] - values[behind])
-        if (i - start) * step >= 0 and n_distinct >= FEW_VALUES and stretch > VOID * span:
-            break
-        i, n_distinct = i + step, n_distinct + (stretch > 0)
+def _without_codes(values: Floats) -> tuple[int, int]:
+    """The first and last value between the codes, which may fill up to half of the rows."""
+    n = len(values)
+    found, first = (0, n - 1), 0
+    for _ in range(MOST_CODES + 1):
+        last = n - 1
+        for _ in range(MOST_CODES + 1):
+            if 2 * (last - first + 1) >= n and values[first] < values[last]:
+                void = VOID * (values[last] - values[first])
+                below = first == 0 or values[first] - values[first - 1] > void
+                above = last == n - 1 or values[last + 1] - values[last] > void
+                found = (first, last) if below and above else found
+            last = _past_equal(values, last, -1)
+        first = _past_equal(values, first, 1)
+    return found
+
+
+@inner_kernel
+def _past_equal(values: Floats, i: int, step: int) -> int:
+    """The next different value in that direction, or the last there is."""
+    start = i
+    while 0 <= i + step < len(values) and values[i] == values[start]:
+        i += step
     return i

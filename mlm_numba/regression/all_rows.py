@@ -23,7 +23,7 @@ class AllRows:
             self.matrix = DistanceMatrix(distance, rows[chosen], rows.n_threads, merge=True)
             self.point_of = self.matrix.row_of
         else:
-            self.point_of = repeated_rows(training.features(training.X[chosen]))
+            self.point_of = repeated_rows(training.features(training.X[chosen]), training.Y[chosen])
             _, firsts, counts = np.unique(self.point_of, return_index=True, return_counts=True)
             self.matrix = DistanceMatrix(
                 distance, rows[chosen[firsts]], rows.n_threads, merge=False
