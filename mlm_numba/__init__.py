@@ -7,7 +7,7 @@ _root = _Path(__file__).resolve().parents[1]
 if not (_root / "mlm_numba" / "solvers").is_dir():
     __path__.append(str(_root))
 
-from mlm_numba import initializers, solvers
+from mlm_numba import initializers, objectives, solvers
 from mlm_numba.arrays import InputError
 from mlm_numba.distances.esd import expected_squared_distances
 from mlm_numba.estimators.classifier import MLMClassifier
@@ -16,10 +16,12 @@ from mlm_numba.estimators.extreme import EMLMRegressor
 from mlm_numba.estimators.imputer import EMImputer
 from mlm_numba.estimators.regressor import MLMRegressor
 from mlm_numba.estimators.sweep import sweep_references
+from mlm_numba.locating import Fix, locate
 from mlm_numba.registry import (
     load_plugin,
     register_distance,
     register_initializer,
+    register_objective,
     register_selector,
     register_solver,
     registered,
@@ -33,6 +35,7 @@ __version__ = "0.2.0"
 __all__ = [
     "EMImputer",
     "EMLMRegressor",
+    "Fix",
     "InputError",
     "MLMClassifier",
     "MLMRegressor",
@@ -43,9 +46,12 @@ __all__ = [
     "expected_squared_distances",
     "initializers",
     "load_plugin",
+    "locate",
     "multilaterate",
+    "objectives",
     "register_distance",
     "register_initializer",
+    "register_objective",
     "register_selector",
     "register_solver",
     "registered",

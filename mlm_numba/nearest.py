@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from mlm_numba.arrays import Floats
+from mlm_numba.arrays import Floats, Ints
 from mlm_numba.runtime.jit import inner_kernel, kernel
 
 Index = np.uintp  # unsigned, so that Numba emits no test for a negative index
@@ -11,15 +11,17 @@ Indices = NDArray[Index]
 
 
 @kernel
-def k_nearest(distances: Floats, k: int) -> Indices:
+def k_nearest(distances: Floats, k: int) -> tuple[Indices, Ints]:
     """The indices (n, k) of each row's k smallest, in no order. Ties go to the lower index.
+
+    NaN is never among them, so the second array says how many each row has.
 
     A mispredicted branch costs as much as half a Newton step, so hardly any looks at a distance.
     The distances are dealt into lanes, like cards. None of the k smallest can exceed the k-th
     least of the lanes' minima, which leaves a shortlist of k or a few more.
     """
     n, size = distances.shape
-    nearest = np.empty((n, k), Index)
+    nearest, counts = np.empty((n, k), Index), np.empty(n, np.intp)
     width = max(2 * k, 16 if size < 400 else 32 if size < 4000 else 48)
     minima = np.full((min(width, size) + 3) // 4 * 4, np.inf)
     lanes, found = np.zeros(len(minima) + 1, Index), np.zeros(size + 1, Index)
@@ -29,26 +31,32 @@ def k_nearest(distances: Floats, k: int) -> Indices:
         for extra in range(k, count):
             _replace_farthest(distances[q], found, k, found[extra])
         for place in range(k):
-            nearest[q, place] = found[place]
-    return nearest
+            nearest[q, place] = found[place] if place < count else 0
+        counts[q] = min(count, k)
+    return nearest, counts
+
+
+@inner_kernel
+def _lesser(least: float, value: float) -> float:
+    return value if value < least else least  # never NaN
 
 
 @inner_kernel
 def _lane_minima(distances: Floats, minima: Floats) -> None:
     width, size = Index(len(minima)), Index(len(distances))
     for lane in range(min(width, size)):
-        minima[lane] = distances[lane]
+        minima[lane] = _lesser(np.inf, distances[lane])
     left = width
     while left + Index(4) * width <= size:  # four rounds for each store
         for lane in range(width):
             least = minima[lane]
             for deal in range(Index(4)):
-                least = min(least, distances[left + Index(deal) * width + lane])
+                least = _lesser(least, distances[left + Index(deal) * width + lane])
             minima[lane] = least
         left += Index(4) * width
     while left < size:
         for lane in range(min(width, size - left)):
-            minima[lane] = min(minima[lane], distances[left + lane])
+            minima[lane] = _lesser(minima[lane], distances[left + lane])
         left += width
 
 

@@ -1,4 +1,4 @@
-"""A solver, initialiser, distance or selector, with its options and its contract."""
+"""A solver, initialiser, objective, distance or selector, with its options and its contract."""
 
 import hashlib
 import inspect
@@ -27,6 +27,10 @@ CONTRACTS = {
     "initializer": (
         "An initializer is f(references, distances, rng) and returns finite starts of shape (n, L)"
         " or (n, n_starts, L)."
+    ),
+    "objective": (
+        "An objective is f(d, delta, typical) of three numbers, and returns one reference's"
+        " (value, slope, curvature) in d."
     ),
     "distance": (
         "A distance is f(A, B), or a class with fit(X), embed(X) and pairwise(A, B), and returns"
@@ -69,6 +73,13 @@ class NamedCode:
             raise self.broken(f"returned {type(returned).__name__}, not an array") from None
         return array if array.flags.writeable else array.copy()
 
+    def shaped(self, returned: Any, shape: tuple[int, ...], several: bool = False) -> Floats:
+        """Points (n, L); with `several`, (n, n_starts, L) will do too."""
+        y = self.numbers(returned)
+        if y.ndim not in (2, 2 + several) or (len(y), y.shape[-1]) != shape or not y.size:
+            raise self.broken(f"returned shape {y.shape} where n = {shape[0]} and L = {shape[1]}")
+        return y
+
     def broken(self, fault: str) -> ContractError:
         sentence = fault if fault.endswith("\n") else f"{fault.rstrip('.')}. "
         return ContractError(f"The {self.kind} {self.name!r} {sentence}{CONTRACTS[self.kind]}")
@@ -82,6 +93,8 @@ class Part(NamedCode):
     options: dict[str, Any] = field(default_factory=dict)
     builtin: bool = False  # its name is protected, and no pickle needs to carry its code
     per_target: bool = False
+    only_j: bool = False
+    weighted: bool = False
     uses_rng: bool = True
     checked: bool = True
 
@@ -96,18 +109,27 @@ class Part(NamedCode):
         return next(iter(self.parameters), None)
 
     @cached_property
+    def asks_for(self) -> set[str]:
+        return self.parameters.keys() & {*ASKED_FOR, *["dense"] * self.weighted}
+
+    @cached_property
     def defaults(self) -> dict[str, Any]:
         """The options that it accepts."""
         return {
             name: parameter.default
             for name, parameter in self.parameters.items()
-            if parameter.default is not parameter.empty and name not in ASKED_FOR
+            if parameter.default is not parameter.empty and name not in self.asks_for
         }
 
     @cached_property
     def is_step(self) -> bool:
         """Whether it is a solver's step, as opposed to a solver of whole blocks."""
         return self.kind == "solver" and self.first_argument != "references"
+
+    @property
+    def is_j(self) -> bool:
+        """Whether it is the objective that has a reduced form, and a certain global minimum."""
+        return self.builtin and self.name == "squared"
 
     @property
     def takes_start(self) -> bool:
@@ -130,7 +152,7 @@ class Part(NamedCode):
         return replace(self, name=f"{self.name}({listed})", options=self.options | options)
 
     def __call__(self, *arguments: Any, **on_offer: Any) -> Any:
-        wanted = {key: value for key, value in on_offer.items() if key in self.parameters}
+        wanted = {key: value for key, value in on_offer.items() if key in self.asks_for}
         return self.run(self.function, *arguments, **wanted, **self.options)
 
     def broken(self, fault: str) -> ContractError:

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.linalg.lapack import dsyevd
 
 from mlm_numba.arrays import Floats, Ints, floats, read_only
-from mlm_numba.runtime.jit import inner_kernel, vector_kernel
+from mlm_numba.runtime.jit import inner_kernel, kernel, vector_kernel
 from mlm_numba.runtime.threads import UNLIMITED, blas_threads
 
 FLAT = 1e-12  # an eigenvalue below this share of the variance spans nothing
@@ -213,3 +213,12 @@ def is_ambiguous(eigenvalues: Floats, c: float, b: Floats) -> bool:
         elif abs(b[i]) > 1e3 * ROUNDING * size:
             return False
     return spare > 1e3 * ROUNDING * size
+
+
+@kernel
+def are_ambiguous(eigenvalues: Floats, c: Floats, b: Floats) -> np.ndarray:
+    """For queries that each have their own eigenvalues."""
+    found = np.empty(len(c), np.bool_)
+    for q in range(len(c)):
+        found[q] = is_ambiguous(eigenvalues[q], c[q], b[q])
+    return found

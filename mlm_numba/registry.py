@@ -1,4 +1,4 @@
-"""Solvers, initialisers, distances and selectors by name.
+"""Solvers, initialisers, objectives, distances and selectors by name.
 
 A part is named by a string (`"t_mean"`), a string with options (`"t_mean(k=10)"`), the object
 itself, or a `functools.partial` of it.
@@ -108,27 +108,39 @@ def _parse_options(text: str, arguments: str) -> dict[str, Any]:
     raise ValueError(f"Cannot read the options in {text!r}: write them as in 't_mean(k=10)'.")
 
 
-SOLVERS = Registry("solver", "cubic damped_newton exact lls lm nearest newton")
-INITIALIZERS = Registry("initializer", "delta_pm delta_pm2 lls random t_mean")
+SOLVERS = Registry("solver", "best_known cubic damped_newton exact lls lm nearest newton")
+INITIALIZERS = Registry("initializer", "delta_pm delta_pm2 lls random t_mean weighted_j")
+OBJECTIVES = Registry("objective", "huber range robust squared")
 DISTANCES = Registry("distance", "esd euclidean")
 SELECTORS = Registry("selector", "auto kmeans maximin random")
-REGISTRIES = {each.kind: each for each in (SOLVERS, INITIALIZERS, DISTANCES, SELECTORS)}
+REGISTRIES = {each.kind: each for each in (SOLVERS, INITIALIZERS, OBJECTIVES, DISTANCES, SELECTORS)}
 
 
-def register_solver(name: str, *, per_target: bool = False) -> Decorator:
+def register_solver(
+    name: str, *, per_target: bool = False, only_j: bool = False, weighted: bool = False
+) -> Decorator:
     """A decorator that registers a solver as `name`, in place of your earlier one.
 
     With `per_target` it solves for one target, from `problem` alone. Estimators run it on each.
+    With `only_j` it is refused on other objectives. With `weighted` a solver of blocks copes with
+    weights and gaps itself.
     """
-    return SOLVERS.register(name, per_target=per_target)
+    only_j = only_j or per_target
+    return SOLVERS.register(name, per_target=per_target, only_j=only_j, weighted=weighted)
 
 
-def register_initializer(name: str, *, uses_rng: bool = True) -> Decorator:
+def register_initializer(name: str, *, uses_rng: bool = True, weighted: bool = False) -> Decorator:
     """A decorator that registers an initialiser as `name`, in place of your earlier one.
 
     Seeding a generator takes as long as solving a point. Without `uses_rng`, `rng` may be None.
+    With `weighted` it copes with weights and gaps itself.
     """
-    return INITIALIZERS.register(name, uses_rng=uses_rng)
+    return INITIALIZERS.register(name, uses_rng=uses_rng, weighted=weighted)
+
+
+def register_objective(name: str) -> Decorator:
+    """A decorator that registers an objective as `name`, in place of your earlier one."""
+    return OBJECTIVES.register(name)
 
 
 def register_distance(name: str, *, checked: bool = True) -> Decorator:
@@ -145,7 +157,7 @@ def register_selector(name: str) -> Decorator:
 
 
 def registered(kind: str) -> list[str]:
-    """The names of every "solver", "initializer", "distance" or "selector", built-in ones first."""
+    """The names of every "solver", "initializer", "objective", "distance" or "selector"."""
     return list(registry_of(kind).parts)
 
 

@@ -1,14 +1,20 @@
 """What a solver's step is given, and the pieces from which steps are built.
 
-In reduced coordinates, with μ = ‖z‖² + c,
+Every objective has a Hessian H = μ I + A. For unweighted J, in reduced coordinates,
 
-    ∇J / 4K = g = (μ + 2λ) z − b        ∇²J / 4K = diag(μ + 2λ) + 2 z zᵀ
+    μ = ‖z‖² + c        ∇J / 4K = g = (μ + 2λ) z − b        A = diag(2λ) + 2 z zᵀ
+
+and each piece below costs O(L). For anything else it hands over to its form in `dense/pieces.py`.
 """
 
 import math
 from typing import NamedTuple
 
+import numpy as np
+
 from mlm_numba.arrays import Floats
+from mlm_numba.dense import pieces as dense
+from mlm_numba.dense.sums import Sums
 from mlm_numba.runtime.jit import inner_kernel
 
 
@@ -18,9 +24,10 @@ class Point(NamedTuple):
     z: Floats
     gradient: Floats
     mu: float
-    eigenvalues: Floats
+    eigenvalues: Floats  # J's λ; otherwise bounds: 2 λ[0] is below A's, and the rest above
     iteration: int  # 0 for the first step
     memory: Floats  # 4 L + 8 zeros at the start, then kept from step to step
+    sums: Sums | None = None  # None for unweighted J
 
 
 @inner_kernel
@@ -34,12 +41,14 @@ def dot(a: Floats, b: Floats) -> float:
 
 @inner_kernel
 def shifted_step(point: Point, shift: float, s: Floats) -> bool:
-    """Solve (diag(shift + 2λ) + 2 z zᵀ) s = −g in O(L); say if the matrix is positive definite.
+    """Solve (shift·I + A) s = −g, and say if that matrix is positive definite.
 
-    The diagonal entry nearest zero often vanishes at the answer while the matrix stays regular,
-    so its coordinate, j, is eliminated last and nothing is divided by it.
+    For J, the diagonal entry nearest zero often vanishes at the answer while the matrix stays
+    regular, so its coordinate, j, is eliminated last and nothing is divided by it.
     """
     z, g, eigenvalues = point.z, point.gradient, point.eigenvalues
+    if point.sums is not None:
+        return dense.shifted_step(point.sums, g, shift, s)
     j = 0
     while j + 1 < len(z) and shift + eigenvalues[j] + eigenvalues[j + 1] < 0:
         j += 1
@@ -62,8 +71,10 @@ def shifted_step(point: Point, shift: float, s: Floats) -> bool:
 
 @inner_kernel
 def cost_change(point: Point, s: Floats) -> float:
-    """(J(z + s) − J(z)) / 4K, the units of g·s. Exact, and free of J's own cancellation."""
+    """The objective's change from z to z + s, in the units of g·s, free of cancellation."""
     z, g, eigenvalues = point.z, point.gradient, point.eigenvalues
+    if point.sums is not None:
+        return dense.cost_change(point.sums, z, g, point.mu, s)
     growth = change = 0.0
     for i in range(len(s)):
         growth += (2 * z[i] + s[i]) * s[i]
@@ -74,6 +85,8 @@ def cost_change(point: Point, s: Floats) -> float:
 @inner_kernel
 def curvature(point: Point, s: Floats) -> float:
     """sᵀHs, so that Newton's model of `cost_change` is g·s + sᵀHs / 2."""
+    if point.sums is not None:
+        return dense.curvature(point.sums, point.mu, s)
     total = 2 * dot(point.z, s) ** 2
     for i in range(len(s)):
         total += (point.mu + 2 * point.eigenvalues[i]) * s[i] * s[i]
@@ -81,8 +94,29 @@ def curvature(point: Point, s: Floats) -> float:
 
 
 @inner_kernel
+def least_curvature(point: Point) -> float:
+    """A number that no eigenvalue of H is below."""
+    if point.sums is not None:
+        return dense.least_curvature(point.sums, point.mu)
+    return point.mu + 2 * point.eigenvalues[0]
+
+
+@inner_kernel
+def leave_ridge(point: Point, least: float, s: Floats) -> None:
+    """If s stays on a ridge, such as a mirror plane, turn it off along the negative curvature.
+
+    No slope leads off such a ridge. `least` is what `least_curvature` has just returned.
+    """
+    length = np.sqrt(max(-least, 0.0))
+    if point.sums is not None:
+        dense.leave_ridge(point.sums, point.gradient, length, s)
+    elif abs(point.z[0] + s[0]) < 1e-2 * length:
+        s[0] = np.copysign(length, -point.gradient[0])
+
+
+@inner_kernel
 def backtrack(point: Point, s: Floats) -> bool:
-    """Halve s until J falls by Armijo's share of the slope. False if it never does."""
+    """Halve s until the cost falls by Armijo's share of the slope. False if it never does."""
     for _ in range(60):
         if cost_change(point, s) <= 1e-4 * min(dot(point.gradient, s), 0.0):
             return True

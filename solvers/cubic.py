@@ -12,10 +12,10 @@ from mlm_numba.registry import register_solver
 from mlm_numba.runtime.jit import inner_kernel, kernel
 
 
-@register_solver("cubic", per_target=True)
+@register_solver("cubic", per_target=True, weighted=True)
 def cubic(references: Floats, distances: Floats, problem: Problem) -> Minimum:
     """The closed form for one target. Estimators give each target a model of its own."""
-    z = best_roots(problem.c + 2 * problem.frame.eigenvalues[0], problem.b.ravel())
+    z = best_roots(problem.c + 2 * problem.frame.eigenvalues[..., 0], problem.b.ravel())
     return Minimum(z[:, None], np.zeros(len(z), np.intp))
 
 

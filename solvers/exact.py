@@ -16,25 +16,30 @@ from mlm_numba.runtime.jit import kernel
 NUDGE = 1e-100
 
 
-@register_solver("exact")
+@register_solver("exact", only_j=True, weighted=True)
 def exact(references: Floats, distances: Floats, problem: Problem) -> Minimum:
-    """The global minimum, from one scalar equation per query: the yardstick for the others."""
+    """The global minimum of J, from one scalar equation per query: the yardstick for the others."""
     return global_minimum(problem)
 
 
 def global_minimum(problem: Problem) -> Minimum:
-    return Minimum(*_minimise(problem.frame.eigenvalues, problem.c, problem.b))
+    eigenvalues = problem.frame.eigenvalues.reshape(-1, problem.b.shape[1])
+    return Minimum(*_minimise(eigenvalues, problem.c, problem.b))
 
 
 @kernel
 def _minimise(eigenvalues: Floats, c: Floats, b: Floats) -> tuple[Floats, Ints]:
+    """`eigenvalues` has one row, or under weights one per query."""
     n, size = b.shape
     z, n_iter = np.empty((n, size)), np.zeros(n, np.intp)
     gaps, pull = np.empty(size), np.empty(size)
-    for i in range(size):
-        gaps[i] = 2 * (eigenvalues[i] - eigenvalues[0])
+    least = 0.0
     for q in range(n):
-        p, strength = c[q] + 2 * eigenvalues[0], 0.0
+        if q < len(eigenvalues):
+            least = eigenvalues[q, 0]
+            for i in range(size):
+                gaps[i] = 2 * (eigenvalues[q, i] - least)
+        p, strength = c[q] + 2 * least, 0.0
         for i in range(size):
             pull[i] = NUDGE if i == 0 and abs(b[q, 0]) < NUDGE else b[q, i]
             strength += pull[i] * pull[i]
@@ -44,7 +49,7 @@ def _minimise(eigenvalues: Floats, c: Floats, b: Floats) -> tuple[Floats, Ints]:
         for i in range(size):
             floor = max(floor, abs(pull[i]) / longest - gaps[i])
 
-        t = max(floor, 2 * eigenvalues[0])  # μ = 0 is the answer for consistent distances
+        t = max(floor, 2 * least)  # μ = 0 is the answer for consistent distances
         for iteration in range(200):
             norm = slope = 0.0  # ‖z‖² and −½ of its derivative
             for i in range(size):

@@ -14,11 +14,14 @@ def lm(point: Point, s: Floats) -> tuple[float, bool]:
     """
     damping, growth = point.memory[0], point.memory[1]
     if point.iteration == 0:
-        damping, growth = 2e-3 * (point.eigenvalues[-1] + dot(point.z, point.z)) + ROUNDING, 2.0
+        damping, growth = (
+            2e-3 * (abs(point.eigenvalues[-1]) + dot(point.z, point.z)) + ROUNDING,
+            2.0,
+        )
     shifted_step(point, damping, s)
     predicted = (dot(point.gradient, s) - damping * dot(s, s)) / 2
     gain = cost_change(point, s) / predicted
-    accepted = gain > 0
+    accepted = gain > 0 and predicted < 0  # under a robust objective, the matrix can be indefinite
     factor = max(1 / 3, 1 - (2 * gain - 1) ** 3) if accepted else growth
     point.memory[0] = max(damping * factor, ROUNDING)
     point.memory[1] = 2.0 if accepted else 2 * growth

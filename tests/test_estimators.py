@@ -77,7 +77,7 @@ def test_diagnostics_per_target_are_those_of_single_target_models():
         assert model.solve(QUERIES).cost.shape == single.y.shape == (15,)
         assert_allclose(result.y[:, target], single.y)
         assert_allclose(result.cost[:, target], single.cost, atol=1e-12)
-        assert result.cost_unit[target] == pytest.approx(single.cost_unit)
+        assert result.cost_unit[:, target] == pytest.approx(single.cost_unit)
         assert model.solve(QUERIES).reached(single).all()
         assert not model.solve(QUERIES, "nearest").reached(model.solve(QUERIES)).all()
     with pytest.raises(ValueError, match="not solve the same problems"):

@@ -23,7 +23,7 @@ from mlm_numba.parts import Part
 from mlm_numba.reduced import make_frame
 from mlm_numba.registry import DISTANCES
 from mlm_numba.solving.method import Method, choose_method
-from mlm_numba.solving.multilateration import solve_distances
+from mlm_numba.solving.multilateration import Job, solve_distances
 
 FOLLOWED = ("mlm_numba.solvers", "mlm_numba.initializers", "mlm_numba.steps", "mlm_numba.nearest")
 
@@ -88,7 +88,7 @@ def _interpret(
     parts = profiled_parts(method, distance)
 
     def work() -> None:
-        solve_distances(make_frame(references, within_span=True), delta, method, False, 1, 0)
+        solve_distances(make_frame(references, within_span=True), delta, Job(method))
         if parts[-1].kind == "distance":
             features = Features.fit(X, column_ranges(X), np.zeros(X.shape[1], bool), "auto")(X)
             fitted = Distance.fit(parts[-1], features)

@@ -12,7 +12,7 @@ from mlm_numba import MLMRegressor, sweep_references
 from mlm_numba.arrays import Floats, check_count, check_non_negative
 from mlm_numba.datasets import Dataset
 from mlm_numba.features.scaling import Scaling, column_ranges
-from mlm_numba.registry import DISTANCES, INITIALIZERS, SELECTORS, SOLVERS, Registry
+from mlm_numba.registry import DISTANCES, INITIALIZERS, OBJECTIVES, SELECTORS, SOLVERS, Registry
 from mlm_numba.regression.references import check_references
 from mlm_numba.solving.method import choose_method
 from mlm_numba.workbench.comparison import pairings
@@ -110,7 +110,10 @@ class Protocol:
             yield size_columns(wanted, fitted, split), fitted
 
     def pairings(self, data: Dataset) -> list[Any]:
-        return pairings(self.solver, self.initializer, data.Y.shape[1])
+        found = pairings(
+            self.solver, self.initializer, data.Y.shape[1], OBJECTIVES.resolve("squared")
+        )
+        return [(solver.name, start) for solver, start in found]
 
 
 def size_columns(wanted: int | float, model: MLMRegressor, split: Split) -> dict[str, Any]:

@@ -29,13 +29,13 @@ class OwnsParts(BaseEstimator):
 
     def _own(self, kind: str) -> Any:
         """The parameter, with the model's own parts in place of their names."""
-        return _with_parts(kind, getattr(self, kind), self._own_parts)
+        return with_parts(kind, getattr(self, kind), self._own_parts)
 
     def _asked_for(self, kind: str, spec: Any) -> Any:
         """An argument of one call. A registered name comes before one of the model's own."""
         if spec is None:
             return self._own(kind)
-        return _with_parts(kind, spec, self._own_parts | _registered({kind: spec}))
+        return with_parts(kind, spec, self._own_parts | _registered({kind: spec}))
 
     def _take_parts(self, params: Mapping[str, Any]) -> None:
         self._own_parts = self._own_parts | _registered(params)
@@ -80,7 +80,7 @@ def _registered(params: Mapping[str, Any]) -> Parts:
     return {key: part for key, part in found.items() if part and not part.builtin}
 
 
-def _with_parts(kind: str, spec: Any, parts: Parts) -> Any:
+def with_parts(kind: str, spec: Any, parts: Parts) -> Any:
     def bound(each: Any) -> Any:
         part = parts.get((kind, name_in(each))) if isinstance(each, str) else None
         return with_written_options(part, each) if part else each

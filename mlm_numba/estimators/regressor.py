@@ -22,9 +22,10 @@ from mlm_numba.regression.training_set import TrainingSet
 from mlm_numba.runtime import memory
 from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
 from mlm_numba.solving.method import Method, Starts, choose_method
-from mlm_numba.solving.multilateration import solve_distances, solve_rows
+from mlm_numba.solving.multilateration import Job, solve_distances, solve_rows
 from mlm_numba.solving.results import Result
 from mlm_numba.solving.traces import Traced, wants_trace
+from mlm_numba.solving.weights import Weights
 
 
 class MLMRegressor(BaseRegressor):
@@ -115,7 +116,7 @@ class MLMRegressor(BaseRegressor):
         """Predict (n, L), or (n,) if y was 1-D."""
         queries = self._queries(X)
         method = self._method(warn=False)
-        result = self._solve(queries, method, False)
+        result = self._solve(queries, Job(method))
         refuse_overflow(result.y)
         if method.solver.is_step and (failed := np.count_nonzero(~result.converged)):
             warnings.warn(
@@ -134,13 +135,17 @@ class MLMRegressor(BaseRegressor):
         tol: float | None = None,
         max_iter: int | None = None,
         trace: Traced = False,
+        *,
+        objective: Spec = "squared",
+        weights: Weights = None,
     ) -> Result:
         """Predict, with diagnostics. An argument left at None takes the model's setting.
 
-        `trace` is True, or the points to trace, as numbers or a mask.
+        `trace` is True, or the points to trace, as numbers or a mask. `objective` and `weights` are
+        those of `multilaterate`, in scaled units; either one makes "auto" a joint solver.
         """
-        method = self._method(solver, initializer, tol, max_iter, trace)
-        return self._solve(self._queries(X), method, trace)
+        method = self._method(solver, initializer, tol, max_iter, trace, objective, weights)
+        return self._solve(self._queries(X), Job(method, weights, trace))
 
     def predict_distances(self, X: ArrayLike) -> Floats:
         """The first stage alone: δ, (n, K), the predicted distances to `references_`."""
@@ -165,14 +170,15 @@ class MLMRegressor(BaseRegressor):
         tol: float | None = None,
         max_iter: int | None = None,
         trace: Traced = False,
+        *,
+        objective: Spec = "squared",
+        weights: Weights = None,
     ) -> Result:
         """The second stage alone, to compare joint solvers on one `predict_distances`."""
         check_is_fitted(self)
-        method = self._method(solver, initializer, tol, max_iter, trace)
-        result = solve_distances(
-            self._joint.frame, distances, method, trace, self.n_jobs, self._seed
-        )
-        return self._in_user_units(result)
+        method = self._method(solver, initializer, tol, max_iter, trace, objective, weights)
+        job = Job(method, weights, trace, self.n_jobs, self._seed)
+        return self._in_user_units(solve_distances(self._joint.frame, distances, job))
 
     def _method(
         self,
@@ -181,6 +187,8 @@ class MLMRegressor(BaseRegressor):
         tol: float | None = None,
         max_iter: int | None = None,
         trace: Traced = False,
+        objective: Spec = "squared",
+        weights: Weights = None,
         warn: bool = True,
     ) -> Method:
         return choose_method(
@@ -189,7 +197,8 @@ class MLMRegressor(BaseRegressor):
             self.tol if tol is None else tol,
             self.max_iter if max_iter is None else max_iter,
             wants_trace(trace),
-            default="cubic",
+            default="cubic" if weights is None else "exact",
+            objective=objective,
             # The model's own initialiser may go unused under another solver.
             warn=warn and (initializer is not None or solver is None),
         )
@@ -197,13 +206,15 @@ class MLMRegressor(BaseRegressor):
     def _threads(self, queries: np.ndarray) -> int:
         return thread_count(self.n_jobs) if self._joint.is_worth_threads(len(queries)) else 1
 
-    def _solve(self, X: np.ndarray, method: Method, trace: Traced) -> Result:
-        if method.solver.per_target:
-            return self._in_user_units(self._solve_per_target(X, method))
+    def _solve(self, X: np.ndarray, job: Job) -> Result:
+        if job.method.solver.per_target and job.weights is None:
+            return self._in_user_units(self._solve_per_target(X, job.method))
         joint = self._joint
+        # Other objectives cost so much more than δ that threads always pay.
+        n_jobs = self._threads(X) if job.method.objective.is_j else self.n_jobs
         result = solve_rows(
             joint.frame, lambda rows: joint.output_distances(X[rows]), len(X),
-            joint.block_height(), method, trace, self._threads(X), self._seed,
+            joint.block_height(), job._replace(n_jobs=n_jobs, seed=self._seed),
         )  # fmt: skip
         return self._in_user_units(result)
 
@@ -219,13 +230,10 @@ class MLMRegressor(BaseRegressor):
                     readout.solve(weights, method, out)
 
         map_blocks(work, blocks(len(X), self._joint.block_height()), self._threads(X))
-        cost_units = result.cost_unit = np.empty(n_targets)
-        for readout in self._per_target:
-            cost_units[readout.targets] = readout.cost_units
         if n_targets > 1:
             return result
         flat = result.with_arrays(lambda array: array[:, 0])
-        flat.y, flat.cost_unit = result.y, cost_units[0]
+        flat.y = result.y
         return flat
 
     def _in_user_units(self, result: Result) -> Result:

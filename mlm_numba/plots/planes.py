@@ -10,11 +10,10 @@ from matplotlib.ticker import LogLocator
 
 from mlm_numba.arrays import Floats, floats
 from mlm_numba.plots.style import LEGEND, Results, as_text, axes, legend_lines, looks, traced
-from mlm_numba.solvers.exact import global_minimum
 from mlm_numba.solving import status
-from mlm_numba.solving.driver import iterate
+from mlm_numba.solving.driver import UNTRACED, iterate
 from mlm_numba.solving.results import GLOBAL_GAP
-from mlm_numba.solving.traces import UNTRACED, Trace
+from mlm_numba.solving.traces import Trace
 
 OUTCOMES = {
     "to the global minimum": "#A6D2EE",
@@ -45,7 +44,7 @@ class _View(NamedTuple):
 
 def _view(trace: Trace, point: int, paths: list[Floats], ax: Axes) -> _View:
     frame = trace.problem.frame
-    best = global_minimum(trace.problem).z[trace.query_of(point)]
+    best = trace.best[trace.query_of(point)]
     n_targets, size = frame.axes.shape
     if n_targets == size <= 2:  # the targets' own axes, in the user's units
         corners = trace.to_user_units(np.vstack([frame.centre, frame.centre + np.eye(size)]))
@@ -140,8 +139,9 @@ def plot_basins(
     ticks, starts = view.grid(resolution)
     z = floats(starts.reshape(-1, starts.shape[-1]))
     problem = trace.problem.select(np.full(len(z), query))
-    n_iter, codes = np.empty(len(z), np.intp), np.empty(len(z), np.int8)
-    iterate(trace.solver, problem, z, trace.tol, trace.max_iter, n_iter, codes, UNTRACED)
+    ends = status.Outcome.empty(len(z))
+    iterate(trace.solver, problem, z, trace.tol, trace.max_iter, ends, UNTRACED)
+    codes = ends.codes
     reached = trace.gap(z, query) <= GLOBAL_GAP * problem.frame.cost_unit
     outcome = np.select([reached, codes == status.CONVERGED, codes == status.SADDLE], [0, 1, 2], 3)
 

@@ -17,7 +17,7 @@ from mlm_numba.regression.target_gaps import NONE_LEFT_OUT, LeftOut, unit_column
 from mlm_numba.runtime.threads import blocks, map_blocks
 from mlm_numba.solving.block import solve_single_targets
 from mlm_numba.solving.method import Method
-from mlm_numba.solving.multilateration import solve_distances
+from mlm_numba.solving.multilateration import Job, solve_distances
 
 BLOCK = 128
 NEEDS_ALL_ROWS = (
@@ -67,7 +67,7 @@ def joint_answers(readout: JointReadout, method: Method, n_threads: int, seed: i
     def answer(point: int, delta: Floats) -> Floats:
         others = references.points != point
         frame = make_frame(references.values[others], within_span=True)
-        return solve_distances(frame, [delta[others]], method, False, 1, seed).y[0]
+        return solve_distances(frame, [delta[others]], Job(method, seed=seed)).y[0]
 
     def answers(weights: Floats, asked: Ints) -> Floats:
         return np.array(list(map(answer, asked, regression.of_weights(weights))))

@@ -102,15 +102,15 @@ def _copy_out(
     reduced: tuple, centres: Floats, units: Floats, cost_units: Floats, targets: Ints, out: tuple
 ) -> None:
     """From one flat block in reduced units to the targets' columns, in scaled units."""
-    z, reduced_cost, reduced_n_iter, reduced_codes, reduced_ambiguous = reduced
-    y, cost, n_iter, codes, ambiguous = out
+    z, reduced_cost, reduced_n_iter, reduced_codes, reduced_ambiguous, _ = reduced
+    y, cost, n_iter, codes, ambiguous, cost_unit = out
     for q in range(len(y)):
         for target, j in enumerate(targets):
             i = q * len(targets) + target
             y[q, j] = centres[target] + units[target] * z[i, 0]
             cost[q, j] = cost_units[target] * reduced_cost[i] if reduced_cost[i] else 0.0
             n_iter[q, j], codes[q, j] = reduced_n_iter[i], reduced_codes[i]
-            ambiguous[q, j] = reduced_ambiguous[i]
+            ambiguous[q, j], cost_unit[q, j] = reduced_ambiguous[i], cost_units[target]
 
 
 @vector_kernel

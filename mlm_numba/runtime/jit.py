@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from numba.typed import List
 
 JIT_ENABLED = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 _INNER: dict[str, Any] = {"_nrt": False, "forceinline": True, "fastmath": {"contract"}}
@@ -35,11 +36,49 @@ def inner_kernel(function: Callable[..., Any]) -> Any:
     return _compile(function, **_INNER)
 
 
+def inner_vector_kernel(function: Callable[..., Any]) -> Any:
+    """An `inner_kernel` whose sums may be reordered."""
+    return _compile(function, **_INNER | {"fastmath": {"reassoc", "contract"}})
+
+
+def inlined(function: Callable[..., Any]) -> Any:
+    """Any function of numbers, for a loop to inline. One of our inner kernels is that already."""
+    if _is_inner(function) or not JIT_ENABLED:
+        return function
+    return _compile(getattr(function, "py_func", function), forceinline=True)
+
+
+def specialised(closure: Any, callee: Any, constants: tuple[Any, ...]) -> Any:
+    """A `kernel` from a closure over these. It is cached only if the callee is in the library."""
+    source = getattr(callee, "py_func", callee)
+    identity = f"{source.__module__}.{source.__qualname__}{constants!r}"
+    # Machine code from the cache is linked by name, so each closure needs one of its own.
+    closure.__name__ += "_" + hashlib.sha256(identity.encode()).hexdigest()[:12]
+    closure.__qualname__ = closure.__name__
+    if source.__code__.co_filename in _source_names():
+        return _compile(closure, _nrt=not _is_inner(callee))
+    return numba.njit(closure, nogil=True, error_model="numpy")
+
+
+def as_pointer(function: Any, signature: Any) -> tuple[Any, Any]:
+    """A compiled function as the one item of a list, through which kernels can call it.
+
+    Numba unpacks a typed list in 1 µs, and a bare function in 50. The function comes second,
+    because the pointer does not keep it alive.
+    """
+    if not JIT_ENABLED:
+        return [function], function
+    return _listed.compile((numba.types.FunctionType(signature),))(function), function
+
+
+def _is_inner(function: Any) -> bool:
+    return getattr(function, "targetoptions", {}).get("_nrt") is False
+
+
 def with_bounds_checks(function: Callable[..., Any]) -> Any:
     """A `kernel` from the source of any function, in which a wrong index is an error."""
-    inner = getattr(function, "targetoptions", {}).get("_nrt") is False
     source = getattr(function, "py_func", function)
-    return _compile(source, boundscheck=True, **(_INNER if inner else {}))
+    return _compile(source, boundscheck=True, **(_INNER if _is_inner(function) else {}))
 
 
 def _compile(function: Callable[..., Any], **options: Any) -> Any:
@@ -83,3 +122,10 @@ def _source_names() -> set[str]:
 def source_digest() -> str:
     """A hash of the whole library. Numba's own key misses edits to a callee in another file."""
     return hashlib.sha256(b"".join(file.read_bytes() for file in _sources())).hexdigest()[:16]
+
+
+@kernel
+def _listed(function: Any) -> Any:
+    functions = List()
+    functions.append(function)
+    return functions

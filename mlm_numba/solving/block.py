@@ -1,10 +1,12 @@
-"""One block of queries: distances → reduced problem → start → solver → answer."""
+"""One block of queries under J: distances → reduced problem → start → solver → answer."""
 
+import math
 from typing import Any
 
 import numpy as np
 
 from mlm_numba.arrays import Bools, Floats, read_only
+from mlm_numba.dense.problem import DenseProblem
 from mlm_numba.parts import Part
 from mlm_numba.reduced import (
     SINGLE_TARGET,
@@ -18,7 +20,8 @@ from mlm_numba.reduced import (
 from mlm_numba.runtime.jit import inner_kernel, kernel
 from mlm_numba.runtime.stages import stage
 from mlm_numba.solving import status
-from mlm_numba.solving.driver import iterate
+from mlm_numba.solving.dense_block import solve_dense_block
+from mlm_numba.solving.driver import UNTRACED, iterate
 from mlm_numba.solving.method import Method
 from mlm_numba.solving.results import Result
 
@@ -35,6 +38,9 @@ def solve_block(
     given, solver = (read_only(frame.references), read_only(distances)), method.solver
     with stage("reduction"):
         problem = reduce(frame, given[1])
+    if math.isnan(problem.c.sum()) and not len(traced) and (gaps := np.isnan(distances)).any():
+        _solve_with_gaps(frame, given[1], np.asarray(gaps.any(axis=1)), method, seed, out)
+        return problem, None
     if method.initializers:
         with stage("start"):
             z = _best_start(given, problem, method, seed)
@@ -43,11 +49,31 @@ def solve_block(
         _solve_at_once(given, problem, start, method, out)
         return problem, None
     with stage("iterations"):
-        log = iterate(
-            solver, problem, z, method.tol, method.max_iter, out.n_iter, out.codes, traced
-        )
+        log = iterate(solver, problem, z, method.tol, method.max_iter, out.outcome, traced)
     _finish(problem, z, out)
     return problem, log
+
+
+def _solve_with_gaps(
+    frame: Frame,
+    distances: Floats,
+    incomplete: Bools,
+    method: Method,
+    seed: tuple[int, int],
+    out: Result,
+) -> None:
+    """Complete rows keep the reduced form, so that their answers do not depend on the others."""
+    for rows in np.flatnonzero(~incomplete), np.flatnonzero(incomplete):
+        if not len(rows):
+            continue
+        part = Result.empty(len(rows), out.y.shape[1], method)
+        if incomplete[rows[0]]:
+            dense = DenseProblem.of(frame, distances[rows], None, method.objective)
+            solve_dense_block(dense, method, seed, UNTRACED, part)
+        else:
+            solve_block(frame, distances[rows], method, seed, UNTRACED, part)
+        for whole, some in zip(out.arrays, part.arrays, strict=True):
+            whole[rows] = some
 
 
 def solve_single_targets(c: Floats, b: Floats, variance: Floats, method: Method) -> Result:
@@ -67,13 +93,14 @@ def _solve_at_once(
     """Run a solver of whole blocks."""
     solver, frame = method.solver, problem.frame
     with stage("iterations"):
-        answers = solver(*given, problem=problem, start=start)
+        dense = _as_dense(solver, problem, given[1], method)
+        answers = solver(*given, problem=problem, start=start, dense=dense)
     if isinstance(answers, Minimum):
-        z = _shaped(solver, answers.z, problem.b.shape)
+        z = solver.shaped(answers.z, problem.b.shape)
         out.n_iter[:], out.codes[:] = answers.n_iter, status.CONVERGED
         _finish(problem, z, out)
         return
-    y = _shaped(solver, answers, out.y.shape)
+    y = solver.shaped(answers, out.y.shape)
     if not np.isfinite(y[np.isfinite(problem.variance)]).all():
         raise solver.broken("returned NaN or infinity")
     z = frame.to_reduced(y)
@@ -90,7 +117,9 @@ def _best_start(
     rng = np.random.default_rng(seed) if method.uses_rng else None
     z, lowest = np.empty(problem.b.shape), np.empty(n)
     for part in method.initializers:
-        starts = _shaped(part, part(*given, rng, problem=problem), (n, n_targets), several=True)
+        dense = _as_dense(part, problem, given[1], method)
+        returned = part(*given, rng, problem=problem, dense=dense)
+        starts = part.shaped(returned, (n, n_targets), several=True)
         finite = _keep_lowest(
             starts.reshape(n, -1, n_targets), frame.centre, frame.unit, frame.axes,
             frame.eigenvalues, problem.c, problem.b, problem.variance,
@@ -101,11 +130,10 @@ def _best_start(
     return z
 
 
-def _shaped(part: Part, returned: Any, shape: tuple[int, ...], several: bool = False) -> Floats:
-    y = part.numbers(returned)
-    if y.ndim not in (2, 2 + several) or (len(y), y.shape[-1]) != shape or not y.size:
-        raise part.broken(f"returned shape {y.shape} where n = {shape[0]} and L = {shape[1]}")
-    return y
+def _as_dense(part: Part, problem: Problem, distances: Floats, method: Method) -> Any:
+    if "dense" in part.asks_for:
+        return DenseProblem.of(problem.frame, distances, None, method.objective)
+    return None
 
 
 @kernel
@@ -139,16 +167,16 @@ def _finish(problem: Problem, z: Floats, out: Result) -> None:
     with stage("result"):
         _write_answers(
             frame.centre, frame.unit, frame.axes, frame.eigenvalues, frame.cost_unit,
-            problem.c, problem.b, problem.variance, z, out.y, out.cost, out.codes, out.ambiguous,
+            problem.c, problem.b, problem.variance, z, out.arrays,
         )  # fmt: skip
 
 
 @inner_kernel
 def _write_answers(
     centre: Floats, unit: float, axes: Floats, eigenvalues: Floats, cost_unit: float,
-    c: Floats, b: Floats, variance: Floats, z: Floats,
-    y: Floats, cost: Floats, codes: np.ndarray, ambiguous: Bools,
+    c: Floats, b: Floats, variance: Floats, z: Floats, out: tuple[np.ndarray, ...],
 ) -> None:  # fmt: skip
+    y, cost, _, codes, ambiguous, cost_units = out
     for q in range(len(z)):
         reduced = reduced_cost(z[q], eigenvalues, c[q], b[q]) + variance[q]
         finite = np.isfinite(reduced)
@@ -158,6 +186,7 @@ def _write_answers(
                 offset += axes[j, i] * z[q, i]
             y[q, j] = centre[j] + unit * offset if finite else np.nan
         cost[q] = 0.0 if reduced <= 0 else reduced * cost_unit  # the reduced form cancels near 0
+        cost_units[q] = cost_unit
         ambiguous[q] = finite and is_ambiguous(eigenvalues, c[q], b[q])
         if not finite:
             codes[q] = status.NON_FINITE

@@ -1,4 +1,4 @@
-"""Turn the user's choice of solver, initialiser and tolerances into a checked pairing."""
+"""Turn the user's choice of solver, initialiser, objective and tolerances into a checked method."""
 
 import warnings
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from mlm_numba.arrays import check_count, check_non_negative
 from mlm_numba.parts import Part, Spec
-from mlm_numba.registry import INITIALIZERS, SOLVERS, listed
+from mlm_numba.registry import INITIALIZERS, OBJECTIVES, SOLVERS, listed
 
 Starts = Spec | Sequence[Spec] | None
 
@@ -14,6 +14,7 @@ Starts = Spec | Sequence[Spec] | None
 class Method(NamedTuple):
     solver: Part
     initializers: tuple[Part, ...]
+    objective: Part
     tol: float
     max_iter: int
 
@@ -33,12 +34,20 @@ def choose_method(
     max_iter: int,
     tracing: bool,
     default: str,
+    objective: Spec = "squared",
     warn: bool = True,
 ) -> Method:
-    """`default` is what "auto" means when neither an initialiser nor a trace is asked for."""
+    """`default` is what "auto" means on J, when neither an initialiser nor a trace is asked for."""
+    goal = OBJECTIVES.resolve(objective)
     if isinstance(solver, str) and solver == "auto":
-        solver = "damped_newton" if tracing or initializer is not None else default
+        closed_form = goal.is_j and not tracing and initializer is None
+        solver = default if closed_form else "damped_newton"
     part = SOLVERS.resolve(solver)
+    if part.only_j and not goal.is_j:
+        raise ValueError(
+            f"The solver {part.name!r} minimises only J, the objective 'squared', and not "
+            f"{goal.name!r}. Use 'damped_newton', or 'best_known' as a yardstick."
+        )
     if tracing and not part.is_step:
         iterative = ", ".join(other.name for other in SOLVERS if other.is_step)
         raise ValueError(
@@ -46,14 +55,15 @@ def choose_method(
         )
     if part.per_target and (part.takes_start or "problem" not in part.parameters):
         raise part.broken("is per target, so it must be f(references, distances, problem)")
-    starts = _resolve_starts("t_mean" if initializer is None else initializer)
+    usual = "t_mean" if goal.is_j else "weighted_j"
+    starts = _resolve_starts(usual if initializer is None else initializer)
     if not part.takes_start:
         starts = ()
         if initializer is not None and warn:
             message = f"The solver {part.name!r} takes no start, so the initializer is ignored."
             warnings.warn(message, stacklevel=3)
     return Method(
-        part, starts, check_non_negative(tol, "tol"), check_count(max_iter, "max_iter", 0)
+        part, starts, goal, check_non_negative(tol, "tol"), check_count(max_iter, "max_iter", 0)
     )
 
 

@@ -2,21 +2,25 @@
 
 import warnings
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mlm_numba.arrays import Floats, Seed, as_matrix, draw_seed
+from mlm_numba.arrays import Bools, Floats, Seed, as_matrix, draw_seed, floats
+from mlm_numba.dense.problem import DenseProblem
 from mlm_numba.parts import Spec
 from mlm_numba.reduced import Frame, Problem, make_frame, reduce
 from mlm_numba.runtime import memory
 from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
 from mlm_numba.solving import status
 from mlm_numba.solving.block import solve_block
-from mlm_numba.solving.driver import TRACE_REMEDY, iterate
+from mlm_numba.solving.dense_block import solve_dense_block
+from mlm_numba.solving.driver import TRACE_REMEDY, UNTRACED, Outcome, iterate
 from mlm_numba.solving.method import Method, Starts, choose_method
 from mlm_numba.solving.results import Result
-from mlm_numba.solving.traces import UNTRACED, Trace, Traced, join_blocks, traced_mask, wants_trace
+from mlm_numba.solving.traces import Trace, Traced, join_blocks, traced_mask, wants_trace
+from mlm_numba.solving.weights import Weights, block_weights
 
 
 def multilaterate(
@@ -28,95 +32,138 @@ def multilaterate(
     max_iter: int = 400,
     trace: Traced = False,
     *,
+    objective: Spec = "squared",
+    weights: Weights = None,
     n_jobs: int | None = -1,
     random_state: Seed = None,
 ) -> Result:
-    """For each row δ of `distances`, minimise J(y) = Σ_k (‖y − t_k‖² − δ_k²)².
+    """For each row δ of `distances`, minimise an objective such as J = Σ_k (‖y − t_k‖² − δ_k²)².
+
+    For measured ranges, `locate` is more accurate and has nothing to set.
 
     Parameters
     ----------
     references : (K, L), the points t_k. Answers may leave their affine span.
-    distances : (n, K), not squared. A row with a NaN gets the status "non_finite".
-    solver : a name or a solver. "auto" is "exact", or "damped_newton" once an initialiser or a
-        trace is asked for.
-    initializer : a name, a function or a list of them, of which the lowest J starts. The default
-        is "t_mean".
+    distances : (n, K), not squared. A NaN or masked one has weight 0.
+    solver : a name or a solver. "auto" is "exact", or "damped_newton" once an initialiser, a trace
+        or another objective is asked for.
+    initializer : a name, a function or a list of them, of which the lowest objective starts. The
+        default is "t_mean" for J, and "weighted_j" for the others.
     tol : stop after a step shorter than tol · (‖y − t̄‖ + the references' RMS radius).
     max_iter : the most steps per point.
     trace : True, or the points to trace, as numbers or a mask.
+    objective : "squared", which is J; "range", "huber(scale=0.5)", "robust" or your own.
+    weights : of the objective's terms: (K,), (n, K), or "inverse_square" for 1 / δ².
     n_jobs : threads; -1 is all cores.
     random_state : seeds the initialisers. The draws do not depend on `n_jobs`.
     """
     references = as_matrix(references, "references", "(K, L)")
     if not references.size:
         raise ValueError(f"references is empty: its shape is {references.shape}.")
-    method = choose_method(solver, initializer, tol, max_iter, wants_trace(trace), "exact")
+    tracing = wants_trace(trace)
+    method = choose_method(solver, initializer, tol, max_iter, tracing, "exact", objective)
     frame = make_frame(references)
     # A solve that draws nothing leaves NumPy's global generator alone.
     seed = draw_seed(random_state) if method.uses_rng or random_state is not None else 0
-    return solve_distances(frame, distances, method, trace, n_jobs, seed)
+    return solve_distances(frame, distances, Job(method, weights, trace, n_jobs, seed))
 
 
-def solve_distances(
-    frame: Frame, distances: ArrayLike, method: Method, trace: Traced, n_jobs: int | None, seed: int
-) -> Result:
-    """Check a matrix of distances, and solve its rows."""
-    matrix = as_matrix(distances, "distances", "(n, K)")
-    n_references, n_targets = frame.references.shape
-    if matrix.shape[1] != n_references:
-        raise ValueError(
-            f"distances has {matrix.shape[1]} columns, but there are {n_references} references."
-        )
-    if method.solver.per_target and n_targets > 1:
-        raise ValueError(
-            f"{method.solver.name} solves for one target, not {n_targets}: use solver='exact'."
-        )
-    # About 1 ms of work, so that a smaller job stays on one thread.
-    height = max(2**20 // (n_references + 16 * n_targets + 100), 16)
-    result = solve_rows(frame, matrix.__getitem__, len(matrix), height, method, trace, n_jobs, seed)
-    if status.NON_FINITE in result.codes.tobytes():  # ten times quicker than NumPy on few
-        failed = np.flatnonzero(result.codes == status.NON_FINITE)
-        for row in failed:
-            if np.isinf(matrix[row]).any():
-                raise ValueError(f"distances must be finite, but row {row} holds infinity.")
+class Job(NamedTuple):
+    """All that a solve is told, besides the references and the distances."""
+
+    method: Method
+    weights: Weights = None
+    trace: Traced = False
+    n_jobs: int | None = 1
+    seed: int = 0
+
+
+class Distances:
+    """The user's matrix, read a block at a time, with NaN where it is masked."""
+
+    def __init__(self, given: ArrayLike, n_references: int, name: str = "distances") -> None:
+        self.matrix, self.name = as_matrix(given, name, "(n, K)"), name
+        self.mask = np.ma.getmask(given)
+        if self.matrix.shape[1] != n_references:
+            points = "anchors" if name == "ranges" else "references"
+            raise ValueError(
+                f"{name} has {self.matrix.shape[1]} columns, but there are {n_references} {points}."
+            )
+
+    def __len__(self) -> int:
+        return len(self.matrix)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        if self.mask is np.ma.nomask:
+            return self.matrix[rows]
+        return np.where(self.mask[rows], np.nan, self.matrix[rows])  # type: ignore[index]
+
+    def has_gaps(self) -> bool:
+        height = 2**20 // self.matrix.shape[1]
+        return any(np.isnan(self[rows]).any() for rows in blocks(len(self), height))
+
+    def report_failures(self, failed: Bools) -> None:
+        if not len(rows := np.flatnonzero(failed)):
+            return
+        for row in rows:
+            if np.isinf(self[row : row + 1]).any():
+                raise ValueError(f"{self.name} must be finite, but row {row} holds infinity.")
         warnings.warn(
-            f"{len(failed)} of {len(matrix)} answers are NaN, the first in row {failed[0]}: "
+            f"{len(rows)} of {len(self)} answers are NaN, the first in row {rows[0]}: "
             f"{status.MEANINGS['non_finite']}.",
             RuntimeWarning,
-            stacklevel=3,
+            stacklevel=3 + (self.name == "distances"),
         )
+
+
+def solve_distances(frame: Frame, distances: ArrayLike, job: Job) -> Result:
+    """Check a matrix of distances, and solve its rows."""
+    size, n_targets = frame.references.shape
+    given = Distances(distances, size)
+    if wants_trace(job.trace) and job.weights is None and given.has_gaps():
+        job = job._replace(weights=np.ones(size))  # so that all of the trace has one form
+    # About 1 ms of work, so that a smaller job stays on one thread.
+    work = size + 16 * n_targets + 100
+    if job.weights is not None or not job.method.objective.is_j:
+        work *= 2 + n_targets
+    result = solve_rows(frame, given.__getitem__, len(given), max(2**20 // work, 16), job)
+    if status.NON_FINITE in result.codes.tobytes():  # ten times quicker than NumPy on few
+        given.report_failures(result.codes == status.NON_FINITE)
     return result
 
 
 def solve_rows(
-    frame: Frame,
-    distances_of: Callable[[slice], Floats],
-    n: int,
-    height: int,
-    method: Method,
-    trace: Traced,
-    n_jobs: int | None,
-    seed: int,
+    frame: Frame, distances_of: Callable[[slice], Floats], n: int, height: int, job: Job
 ) -> Result:
     """Solve n queries in blocks of `height`, asking for each block's distances in turn."""
-    tracing, n_targets = wants_trace(trace), len(frame.centre)
-    traced = traced_mask(trace, n, n_targets) if tracing else UNTRACED
+    method, tracing, (size, n_targets) = job.method, wants_trace(job.trace), frame.references.shape
+    if method.solver.per_target and n_targets > 1:
+        raise ValueError(
+            f"{method.solver.name} solves for one target, not {n_targets}: use solver='exact'."
+        )
+    weights_of = block_weights(job.weights, n, size)
+    is_dense = weights_of is not None or not method.objective.is_j
+    traced = traced_mask(job.trace, n, n_targets, size * is_dense) if tracing else UNTRACED
     result = Result.empty(n, n_targets, method)
-    result.cost_unit = frame.cost_unit
     logged: list[int] = []
 
-    def work(rows: slice) -> tuple[Problem, Floats] | None:
+    def work(rows: slice) -> tuple[Problem | DenseProblem, Floats] | None:
         out = result if rows == slice(0, n) else result.with_arrays(lambda array: array[rows])
-        problem, log = solve_block(
-            frame, distances_of(rows), method, (seed, rows.start), traced[rows], out
-        )
+        distances, seed = distances_of(rows), (job.seed, rows.start)
+        problem: Problem | DenseProblem
+        if is_dense:
+            weights = weights_of(rows, distances) if weights_of else None
+            problem = DenseProblem.of(frame, floats(distances), weights, method.objective)
+            log = solve_dense_block(problem, method, seed, traced[rows], out)
+        else:
+            problem, log = solve_block(frame, distances, method, seed, traced[rows], out)
         if not tracing or log is None:
             return None
         logged.append(log.size)
         memory.require(sum(logged), "The trace", TRACE_REMEDY)
         return problem.select(traced[rows]), log
 
-    pieces = list(filter(None, map_blocks(work, blocks(n, height), thread_count(n_jobs))))
+    pieces = list(filter(None, map_blocks(work, blocks(n, height), thread_count(job.n_jobs))))
     if pieces:
         problem, log = join_blocks(pieces)
         points = np.flatnonzero(traced)
@@ -131,7 +178,7 @@ def _refuse_broken_step(method: Method, result: Result) -> None:
     if len(codes) and codes[0] == status.SINGULAR and (codes == status.SINGULAR).all():
         corners = np.vstack([np.eye(result.y.shape[1]), -2 * np.eye(result.y.shape[1])])
         easy = reduce(make_frame(corners), np.linalg.norm(corners, axis=1)[None])
-        start, code = easy.frame.to_reduced(np.full(easy.b.shape, 0.5)), np.empty(1, np.int8)
-        iterate(solver, easy, start, method.tol, method.max_iter, np.empty(1, int), code, UNTRACED)
-        if code[0] == status.SINGULAR:
+        start, outcome = easy.frame.to_reduced(np.full(easy.b.shape, 0.5)), Outcome.empty(1)
+        iterate(solver, easy, start, method.tol, method.max_iter, outcome, UNTRACED)
+        if outcome.codes[0] == status.SINGULAR:
             raise solver.broken("gave a step of NaN or infinity at every point")

@@ -27,12 +27,13 @@ class Result:
     Attributes
     ----------
     y : the answers, in the user's units.
-    cost : J at the answer. From an estimator, it is in scaled units.
+    cost : the objective at the answer. From an estimator, it is in scaled units.
     n_iter : steps tried, rejected ones included.
-    converged : whether the answer is a minimum of J, local or global.
+    converged : whether the answer is a minimum, local or global.
     status : why the solver stopped, by name; `codes` holds the same as integers.
-    ambiguous : whether the global minimum is a mirror pair or a continuum.
-    solver, initializer : the names of what ran.
+    ambiguous : whether the global minimum is a mirror pair or a continuum, or gaps have left too
+        few distances.
+    solver, initializer, objective : the names of what ran.
     trace : the iterations, if they were asked for.
     """
 
@@ -41,10 +42,11 @@ class Result:
     n_iter: Ints
     codes: np.ndarray
     ambiguous: Bools
+    cost_unit: Floats  # K ρ⁴ for J, where ρ is the references' RMS radius; its like for the others
     solver: str
     initializer: str | None
+    objective: str
     trace: Trace | None = None
-    cost_unit: float | Floats = np.nan  # K ρ⁴, for the references' RMS radius ρ; or each target's
 
     @classmethod
     def empty(cls, n: int, n_targets: int, method: Method, per_target: bool = False) -> Result:
@@ -55,18 +57,25 @@ class Result:
             np.zeros(shape, np.intp),
             np.zeros(shape, np.int8),
             np.empty(shape, bool),
+            np.empty(shape),
             method.solver.name,
             method.initializer_name,
+            method.objective.name,
         )
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
-        return self.y, self.cost, self.n_iter, self.codes, self.ambiguous
+        return self.y, self.cost, self.n_iter, self.codes, self.ambiguous, self.cost_unit
+
+    @property
+    def outcome(self) -> status.Outcome:
+        return status.Outcome(self.n_iter, self.codes, self.cost, self.cost_unit)
 
     def with_arrays(self, change: Callable[[np.ndarray], np.ndarray]) -> Result:
         """With a view of each of its arrays, through which part of it can be filled."""
-        y, cost, n_iter, codes, ambiguous = map(change, self.arrays)
-        return Result(y, cost, n_iter, codes, ambiguous, self.solver, self.initializer)
+        y, cost, n_iter, codes, ambiguous, cost_unit = map(change, self.arrays)
+        names = self.solver, self.initializer, self.objective
+        return Result(y, cost, n_iter, codes, ambiguous, cost_unit, *names)
 
     @property
     def converged(self) -> Bools:
@@ -78,18 +87,21 @@ class Result:
 
     @property
     def label(self) -> str:
-        return f"{self.solver} from {self.initializer}" if self.initializer else self.solver
+        start = f" from {self.initializer}" if self.initializer else ""
+        return (
+            self.solver + start + ("" if self.objective == "squared" else f" on {self.objective}")
+        )
 
     def reached(self, best: Result) -> Bools:
-        """Which points came within 1e-6 K ρ⁴ of the cost in `best`, usually `exact`'s result.
+        """Which points came within 1e-6 K ρ⁴ of the cost in `best`: `exact`'s, or `best_known`'s.
 
         On real data, stopping early in the right basin leaves about 1e-9 of K ρ⁴, where ρ is the
         references' RMS radius, and a wrong basin 1e-5 or more.
         """
-        if self.cost.shape != best.cost.shape:
+        if (self.cost.shape, self.objective) != (best.cost.shape, best.objective):
             raise ValueError(
-                f"{self.label} has costs of shape {self.cost.shape}, and {best.label} of "
-                f"{best.cost.shape}: they did not solve the same problems."
+                f"{self.label} and {best.label}, with costs of shape {self.cost.shape} and "
+                f"{best.cost.shape}, did not solve the same problems."
             )
         return self.cost - best.cost <= GLOBAL_GAP * self.cost_unit
 
@@ -112,13 +124,13 @@ class Result:
             if count:
                 lines.append(f"  {name:<15}{count:,} ({count / self.codes.size:.1%}): {meaning}")
         if self.ambiguous.any():
-            lines.append(f"  {'ambiguous':<15}{self.ambiguous.sum():,}: several global minima")
+            lines.append(f"  {'ambiguous':<15}{self.ambiguous.sum():,}: several answers fit")
         if self.n_iter.any():
             slowest = np.unravel_index(self.n_iter.argmax(), self.n_iter.shape)[0]
             most = f"most {self.n_iter.max()} (point {slowest})"
             lines.append(f"  {'iterations':<15}median {np.median(self.n_iter):g}, {most}")
         if len(cost := self.cost[np.isfinite(self.cost)]):
-            lines.append(f"  {'cost J':<15}median {np.median(cost):.4g}, largest {cost.max():.4g}")
+            lines.append(f"  {'cost':<15}median {np.median(cost):.4g}, largest {cost.max():.4g}")
         if self.trace is not None:
             lines.append(f"  {self.trace!r}")
         return "\n".join(lines)

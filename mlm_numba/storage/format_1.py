@@ -10,12 +10,12 @@ import traceback
 from dataclasses import replace
 from functools import cache, partial
 from pkgutil import resolve_name
-from types import ModuleType, SimpleNamespace
+from types import FunctionType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
-from mlm_numba import parts
+from mlm_numba import parts, steps
 from mlm_numba.distances.distance import Distance, FunctionMetric
 from mlm_numba.distances.esd import ESD
 from mlm_numba.distances.euclidean import Euclidean
@@ -76,7 +76,28 @@ def _old_name(module: str, name: str) -> Any:
 
 def _unpickle_part(pickled: bytes) -> Any:
     kind, name, function, options = pickle.loads(pickled)
+    _call_todays_pieces(function, set())
     return SimpleNamespace(kind=kind, name=name, function=function, options=options)
+
+
+def _call_todays_pieces(function: Any, seen: set[int]) -> None:
+    """A stored step holds copies of the pieces that it calls, which know no objective but J."""
+    source = getattr(function, "py_func", function)
+    if not isinstance(source, FunctionType) or id(source) in seen:
+        return
+    seen.add(id(source))
+
+    def todays(callee: Any) -> Any:
+        if getattr(getattr(callee, "py_func", None), "__module__", None) == steps.__name__:
+            return getattr(steps, callee.__name__)
+        if hasattr(callee, "py_func"):
+            _call_todays_pieces(callee, seen)
+        return callee
+
+    for name in source.__globals__.keys() & source.__code__.co_names:
+        source.__globals__[name] = todays(source.__globals__[name])
+    for cell in source.__closure__ or ():
+        cell.cell_contents = todays(cell.cell_contents)
 
 
 for _module in [*GONE, *MOVED]:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlm_numba.arrays import Floats
+from mlm_numba.dense.terms import CURVATURE, DELTA, SLOPE, VALUE, D, compiled_terms
 from mlm_numba.distances.distance import Distance
 from mlm_numba.estimators.regressor import MLMRegressor
 from mlm_numba.euclidean import euclidean
@@ -24,7 +25,7 @@ class Report(str):
 
 
 def check_part(part: Any, kind: str | None = None) -> Report:
-    """Try a solver, initialiser, distance or selector on problems with known answers.
+    """Try a solver, initialiser, objective, distance or selector on problems with known answers.
 
     `part` is a name or the object; `kind` is needed only if that does not tell. Returns a report,
     or raises a ValueError that holds it.
@@ -109,6 +110,32 @@ def _check_initializer(part: Part) -> Iterator[Finding]:
     yield np.array_equal(first.y, again.y), "the same seed gives the same starts"
 
 
+def _check_objective(part: Part) -> Iterator[Finding]:
+    rng = np.random.default_rng(0)
+    table, step = np.ones((6, 400)), 1e-6
+    table[DELTA] = 10 ** rng.uniform(-1, 1.5, 400)
+    d = table[DELTA] * np.exp(rng.standard_normal(400) * 10 ** rng.uniform(-2, 0, 400))
+    terms, found = compiled_terms(part)[1], []
+    for table[D] in d, d * (1 + step), d * (1 - step):
+        part.run(terms, table, 400, 5.0)
+        found.append(table.copy())
+    at, above, below = found
+    for name, row, of in ("slope", SLOPE, VALUE), ("curvature", CURVATURE, SLOPE):
+        numeric = (above[of] - below[of]) / (2 * step * d)
+        errors = abs(at[row] - numeric) / (abs(numeric) + 1e-3 * np.median(abs(numeric)) + 1e-12)
+        k = np.argsort(np.nan_to_num(errors, nan=np.inf))[-2]  # one sample may lie on a kink
+        example = f"at d = {d[k]:.4g} and δ = {at[DELTA, k]:.4g} it is {at[row, k]:.6g}"
+        yield (
+            errors[k] < 1e-3,
+            f"the {name} matches finite differences: {example}, for {numeric[k]:.6g}",
+        )
+    for name, references, truth, distances in _problems():
+        share = _share_found(
+            multilaterate(references, distances, objective=part).y, truth, references
+        )
+        yield share >= 0.95, f"{name}: its minima are {share:.0%} of the true points"
+
+
 def _table() -> tuple[Floats, Floats]:
     X = np.random.default_rng(0).random((150, 3))
     return X, np.sin(3 * X[:, 0]) + X[:, 1]
@@ -148,6 +175,7 @@ def _check_selector(part: Part) -> Iterator[Finding]:
 _CHECKS = {
     "solver": _check_solver,
     "initializer": _check_initializer,
+    "objective": _check_objective,
     "distance": _check_distance,
     "selector": _check_selector,
 }

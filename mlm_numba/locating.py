@@ -1,0 +1,216 @@
+"""Positions from measured ranges."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mlm_numba.arrays import Bools, Floats, as_matrix, floats, read_only
+from mlm_numba.dense import small
+from mlm_numba.dense.problem import DenseProblem
+from mlm_numba.dense.weighted import Frames
+from mlm_numba.initializers.weighted_j import weighted_problem
+from mlm_numba.objectives.robust import usual_noise
+from mlm_numba.reduced import Frame, make_frame
+from mlm_numba.registry import OBJECTIVES
+from mlm_numba.runtime.jit import inner_kernel, kernel
+from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
+from mlm_numba.solvers.exact import global_minimum
+from mlm_numba.solving.best_known import polish
+from mlm_numba.solving.multilateration import Distances
+
+TOL = 1e-4
+ODDS = 100  # a mirror image is ruled out once it is so many times less likely
+LEAST_NOISE = 0.1  # of the usual noise: a few ranges can agree much better than that by chance
+THIN = 0.05  # anchors with less of their variance across their plane always get a mirror solve
+OUTLIER = 3  # a residual of more times the noise counts less and less towards the covariance
+# Under Gaussian noise, the robust objective's variance over that of least squares; and the share
+# of the noise by which it takes every range to be too long.
+INEFFICIENCY, BIAS = 1.14, 0.32
+
+
+@dataclass(repr=False, eq=False)
+class Fix:
+    """Positions, a row per scan.
+
+    Attributes
+    ----------
+    y : (n, L), in the anchors' units. NaN for a scan that heard nothing.
+    covariance : (n, L, L), of the position. It says nothing of a mirror image.
+    residuals : (n, K), each range less the anchor's distance from y. NaN where it was not heard.
+    ambiguous : (n,), whether a mirror image fits within the noise, or too few anchors were heard.
+    """
+
+    y: Floats
+    covariance: Floats
+    residuals: Floats
+    ambiguous: Bools
+
+    def __repr__(self) -> str:
+        lost = np.isnan(self.y[:, 0]).sum()
+        return (
+            f"Fix of {len(self.y):,} scans: {self.ambiguous.sum():,} ambiguous, "
+            f"{lost:,} without a position"
+        )
+
+
+def locate(
+    anchors: ArrayLike,
+    ranges: ArrayLike,
+    sigma: float | None = None,
+    near: ArrayLike | None = None,
+    *,
+    n_jobs: int | None = -1,
+) -> Fix:
+    """Find positions from ranges that are noisy, partly missing, and sometimes far too long.
+
+    Parameters
+    ----------
+    anchors : (K, L), their positions.
+    ranges : (K,) or (n, K), in the same units. NaN or a mask marks an anchor that was not heard.
+    sigma : the standard deviation of a good range. By default it is estimated from each scan.
+    near : (L,) or (n, L). Of two mirror images that both fit, the one nearer to this is taken.
+    n_jobs : threads; -1 is all cores.
+    """
+    anchors = as_matrix(anchors, "anchors", "(K, L)")
+    if not anchors.size or not np.isfinite(anchors).all():
+        raise ValueError("anchors must be one or more finite positions.")
+    given = Distances(
+        np.ma.atleast_2d(ranges) if np.ndim(ranges) == 1 else ranges, len(anchors), "ranges"
+    )
+    if sigma is not None and not (np.ndim(sigma) == 0 and 0 < sigma < np.inf):
+        raise ValueError(f"sigma must be one positive number, got {sigma!r}.")
+    frame, n, (size, n_axes) = make_frame(anchors), len(given), anchors.shape
+    hints = None if near is None else frame.to_reduced(_checked_hints(near, n, n_axes))
+    y, covariance = np.empty((n, n_axes)), np.empty((n, n_axes, n_axes))
+    fix = Fix(y, covariance, np.empty((n, size)), np.empty(n, bool))
+
+    def work(rows: slice) -> None:
+        block = read_only(given[rows])
+        z, fix.ambiguous[rows] = _solve(frame, block, sigma, None if hints is None else hints[rows])
+        fix.y[rows] = frame.from_reduced(z)
+        outputs = fix.residuals[rows], fix.covariance[rows]
+        _describe(frame.references, block, fix.y[rows], float(sigma or 0), *outputs)
+
+    map_blocks(work, blocks(n, max(2**18 // (size + 50), 16)), thread_count(n_jobs))
+    given.report_failures(np.isnan(fix.y[:, 0]))
+    return fix
+
+
+def _checked_hints(near: ArrayLike, n: int, n_axes: int) -> Floats:
+    hints = floats(near)
+    if hints.shape not in ((n_axes,), (n, n_axes)) or not np.isfinite(hints).all():
+        raise ValueError(
+            f"near must be finite, with shape ({n_axes},) or ({n}, {n_axes}); it has {hints.shape}."
+        )
+    return np.broadcast_to(hints, (n, n_axes))
+
+
+def _solve(
+    frame: Frame, ranges: Floats, sigma: float | None, hints: Floats | None
+) -> tuple[Floats, Bools]:
+    """The robust objective's minimum, from J's; and then that from its mirror image."""
+    ranges = np.maximum(ranges, 0, where=ranges > -np.inf, out=ranges.copy())
+    if sigma:  # in units of sigma, so that one compiled objective serves every value
+        frame, ranges = frame._replace(unit=frame.unit / sigma), ranges / sigma
+    objective = OBJECTIVES.resolve("robust(sigma=1.0)" if sigma else "robust")
+    dense = DenseProblem.of(frame, ranges, None, objective)
+    start = weighted_problem(dense)
+    frames: Frames = start.frame  # type: ignore[assignment]
+    z = frames.to_shared(global_minimum(start).z)
+    cost = polish(dense, z, TOL).cost
+    z[~np.isfinite(cost)] = np.nan
+
+    spare = np.count_nonzero(dense.heard, axis=1) - z.shape[1]
+    limit = _highest_plausible_cost(cost, spare, sigma)
+    mirror = frames.mirrored(z)
+    if hints is not None:  # with even fewer ranges, a whole circle fits
+        mirror[spare < 0] = hints[spare < 0]
+    doubtful = (frames.eigenvalues[:, 0] < THIN) | (spare <= 2) | (dense.costs(mirror) < limit)
+    rows = np.flatnonzero(doubtful & np.isfinite(cost))
+    ambiguous = (spare <= 0) & np.isfinite(cost)
+    if len(rows):
+        first, second = z[rows], mirror[rows]
+        costs = cost[rows], polish(dense.select(rows), second, TOL).cost
+        apart = np.linalg.norm(second - first, axis=1) > 100 * TOL * frames.unit[rows]
+        limit = _highest_plausible_cost(np.fmin(*costs), spare[rows], sigma)
+        ambiguous[rows] |= apart & (np.maximum(*costs) < limit)
+        take = costs[1] < costs[0]
+        if hints is not None:
+            gaps = [np.linalg.norm(each - hints[rows], axis=1) for each in (first, second)]
+            take = np.where(ambiguous[rows], gaps[1] < gaps[0], take)
+        z[rows[take]] = second[take]
+    return z, ambiguous
+
+
+def _highest_plausible_cost(cost: Floats, spare: np.ndarray, sigma: float | None) -> Floats:
+    """The objective is about −log of the likelihood.
+
+    Where a scan shows less than the usual noise, the odds go as a power of the ratio of the two
+    costs, as in a t-test.
+    """
+    limit, floor = cost + np.log(ODDS), LEAST_NOISE**2 / 2
+    if sigma:
+        return limit
+    factors = ODDS ** (2 / np.arange(1, max(spare.max(), 0) + 2))
+    return np.minimum(limit, (cost + floor) * factors[np.maximum(spare, 0)] - floor)
+
+
+@kernel
+def _describe(
+    anchors: Floats, ranges: Floats, y: Floats, sigma: float, residuals: Floats, covariance: Floats
+) -> None:
+    size = y.shape[1]
+    matrices, vectors = np.empty((2, size, size)), np.empty((2, size))
+    for q in range(len(y)):
+        _describe_scan(
+            anchors, ranges[q], y[q], sigma, matrices, vectors, residuals[q], covariance[q]
+        )
+
+
+@inner_kernel
+def _describe_scan(
+    anchors: Floats, ranges: Floats, y: Floats, sigma: float, matrices: Floats, vectors: Floats,
+    residuals: Floats, covariance: Floats,
+) -> None:  # fmt: skip
+    """The covariance is least squares' N⁻¹, for N = Σ n nᵀ / s², plus the objective's own part."""
+    N, factor, bias, n = matrices[0], matrices[1], vectors[0], vectors[1]
+    size, count, total, squares = len(y), 0, 0.0, 0.0
+    for k in range(len(ranges)):
+        count += ranges[k] == ranges[k]
+        total += ranges[k] if ranges[k] > 0 else 0.0
+    for i in range(size):
+        bias[i] = 0.0
+        for j in range(size):
+            N[i, j] = 0.0
+    for k in range(len(ranges)):
+        residuals[k] = np.nan
+        if ranges[k] == ranges[k]:
+            d = 0.0
+            for i in range(size):
+                n[i] = y[i] - anchors[k, i]
+                d += n[i] * n[i]
+            d = np.sqrt(d)
+            residuals[k] = ranges[k] - d
+            per_s = 1 / (sigma if sigma else usual_noise(ranges[k], total / count if total else 1))
+            square = (residuals[k] * per_s) ** 2
+            share = OUTLIER**2 / square if square > OUTLIER**2 else 1.0
+            squares += share * square
+            scale = per_s / d if d else 0.0
+            for i in range(size):
+                bias[i] += share * scale * n[i]
+                for j in range(i + 1):
+                    N[i, j] += share * scale * scale * n[i] * n[j]
+    noise = 1.0 if sigma or count <= size else squares / (count - size)
+    trace = 0.0
+    for i in range(size):
+        trace += N[i, i]
+    small.factorise(N, 1e-12 * trace, factor)  # a direction that no range sees gets a huge variance
+    small.solve(factor, bias)
+    for i in range(size):
+        for j in range(size):
+            n[j] = i == j
+        small.solve(factor, n)
+        for j in range(i + 1):
+            covariance[i, j] = noise * (INEFFICIENCY * n[j] + BIAS**2 * bias[i] * bias[j])
+            covariance[j, i] = covariance[i, j]
