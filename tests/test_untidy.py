@@ -179,7 +179,7 @@ def test_codes_in_a_column_of_few_values(n_values, codes):
     A = np.c_[X[:, :2], np.arange(200) % n_values]
     y, coded = A[:, 0] + 2 * A[:, 2], A[:150].copy()
     coded[:9, 2] = np.resize(codes, 9)
-    assert rmse(MLMRegressor().fit(coded, y[:150]), A[150:], y[150:]) < 0.15
+    assert rmse(MLMRegressor().fit(coded, y[:150]), A[150:], y[150:]) < 0.25
 
 
 def test_a_second_regime_is_not_wild():

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from experiments.benchmark import first_stage, processes, second_stage
+from experiments.benchmark import first_stage, processes, ranges, second_stage
 from experiments.benchmark.bench import Bench
 from experiments.common.cli import Parser, data_dir, read_datasets, run_command
 from experiments.common.output import new_file, write_csv
@@ -19,6 +19,8 @@ SECTIONS = {
         second_stage.solvers,
         second_stage.batches,
         second_stage.starts,
+        ranges.objectives,
+        ranges.positions,
         first_stage.full,
         first_stage.estimators,
         first_stage.parts,

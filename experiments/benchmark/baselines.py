@@ -37,6 +37,24 @@ def scipy_lm(references: Floats, distances: Floats, starts: Floats) -> Floats:
     )
 
 
+def scipy_ranges(anchors: Floats, ranges: Floats, starts: Floats, loss: str = "linear") -> Floats:
+    """`least_squares` on the range residuals, with an analytic Jacobian and its own defaults."""
+
+    def residuals(y: Floats, heard: Floats, measured: Floats) -> Floats:
+        return np.linalg.norm(y - heard, axis=1) - measured
+
+    def jacobian(y: Floats, heard: Floats, measured: Floats) -> Floats:
+        offsets = y - heard
+        return offsets / np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-300)
+
+    return np.array(
+        [
+            least_squares(residuals, y, jacobian, loss=loss, args=(anchors[kept], scan[kept])).x
+            for scan, kept, y in zip(ranges, ~np.isnan(ranges), starts, strict=True)
+        ]
+    )
+
+
 def fit(X: Floats, Y: Floats) -> Floats:
     """B with all rows as references. A repeated one would make it singular, and gets zeros."""
     distinct = np.sort(np.unique(X, axis=0, return_index=True)[1])

@@ -70,7 +70,9 @@ def starts(bench: Bench) -> None:
             0.1 if name == "delta_pm" else None,
         )
         bench.add(f"newton from {name}, K={size} L=16", ours, "from t_mean", usual, floor, target)
-    for name in (name for name in registered("solver") if name not in [*TARGETS, "cubic"]):
+    for name in (
+        name for name in registered("solver") if name not in [*TARGETS, "cubic", "best_known"]
+    ):
         bench.add(
             f"{name}, K={size} L=16", bench.time(partial(solve, name)) / n, "newton", usual, floor
         )
