@@ -6,14 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mlm_numba.arrays import Bools, Floats, as_matrix, floats, read_only
-from mlm_numba.dense import small
+from mlm_numba.dense.covariance import describe
 from mlm_numba.dense.problem import DenseProblem
 from mlm_numba.dense.weighted import Frames
 from mlm_numba.initializers.weighted_j import weighted_problem
-from mlm_numba.objectives.robust import usual_noise
 from mlm_numba.reduced import Frame, make_frame
 from mlm_numba.registry import OBJECTIVES
-from mlm_numba.runtime.jit import inner_kernel, kernel
+from mlm_numba.runtime.jit import vector_kernel
 from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
 from mlm_numba.solvers.exact import global_minimum
 from mlm_numba.solving.best_known import polish
@@ -22,11 +21,7 @@ from mlm_numba.solving.multilateration import Distances
 TOL = 1e-4
 ODDS = 100  # a mirror image is ruled out once it is so many times less likely
 LEAST_NOISE = 0.1  # of the usual noise: a few ranges can agree much better than that by chance
-THIN = 0.05  # anchors with less of their variance across their plane always get a mirror solve
-OUTLIER = 3  # a residual of more times the noise counts less and less towards the covariance
-# Under Gaussian noise, the robust objective's variance over that of least squares; and the share
-# of the noise by which it takes every range to be too long.
-INEFFICIENCY, BIAS = 1.14, 0.32
+THIN = 0.1  # with more of their variance across their plane, many anchors have no mirror image
 
 
 @dataclass(repr=False, eq=False)
@@ -90,7 +85,7 @@ def locate(
         z, fix.ambiguous[rows] = _solve(frame, block, sigma, None if hints is None else hints[rows])
         fix.y[rows] = frame.from_reduced(z)
         outputs = fix.residuals[rows], fix.covariance[rows]
-        _describe(frame.references, block, fix.y[rows], float(sigma or 0), *outputs)
+        describe(frame.references, block, fix.y[rows], float(sigma or 0), *outputs)
 
     map_blocks(work, blocks(n, max(2**18 // (size + 50), 16)), thread_count(n_jobs))
     given.report_failures(np.isnan(fix.y[:, 0]))
@@ -110,7 +105,7 @@ def _solve(
     frame: Frame, ranges: Floats, sigma: float | None, hints: Floats | None
 ) -> tuple[Floats, Bools]:
     """The robust objective's minimum, from J's; and then that from its mirror image."""
-    ranges = np.maximum(ranges, 0, where=ranges > -np.inf, out=ranges.copy())
+    ranges, n_heard = _not_negative(ranges)
     if sigma:  # in units of sigma, so that one compiled objective serves every value
         frame, ranges = frame._replace(unit=frame.unit / sigma), ranges / sigma
     objective = OBJECTIVES.resolve("robust(sigma=1.0)" if sigma else "robust")
@@ -121,12 +116,12 @@ def _solve(
     cost = polish(dense, z, TOL).cost
     z[~np.isfinite(cost)] = np.nan
 
-    spare = np.count_nonzero(dense.heard, axis=1) - z.shape[1]
-    limit = _highest_plausible_cost(cost, spare, sigma)
+    spare = n_heard - z.shape[1]
     mirror = frames.mirrored(z)
     if hints is not None:  # with even fewer ranges, a whole circle fits
         mirror[spare < 0] = hints[spare < 0]
-    doubtful = (frames.eigenvalues[:, 0] < THIN) | (spare <= 2) | (dense.costs(mirror) < limit)
+    # A high cost means outliers, which can also leave a second minimum.
+    doubtful = (frames.eigenvalues[:, 0] < THIN) | (spare <= 2) | (3 * cost > spare)
     rows = np.flatnonzero(doubtful & np.isfinite(cost))
     ambiguous = (spare <= 0) & np.isfinite(cost)
     if len(rows):
@@ -156,61 +151,14 @@ def _highest_plausible_cost(cost: Floats, spare: np.ndarray, sigma: float | None
     return np.minimum(limit, (cost + floor) * factors[np.maximum(spare, 0)] - floor)
 
 
-@kernel
-def _describe(
-    anchors: Floats, ranges: Floats, y: Floats, sigma: float, residuals: Floats, covariance: Floats
-) -> None:
-    size = y.shape[1]
-    matrices, vectors = np.empty((2, size, size)), np.empty((2, size))
-    for q in range(len(y)):
-        _describe_scan(
-            anchors, ranges[q], y[q], sigma, matrices, vectors, residuals[q], covariance[q]
-        )
-
-
-@inner_kernel
-def _describe_scan(
-    anchors: Floats, ranges: Floats, y: Floats, sigma: float, matrices: Floats, vectors: Floats,
-    residuals: Floats, covariance: Floats,
-) -> None:  # fmt: skip
-    """The covariance is least squares' N⁻¹, for N = Σ n nᵀ / s², plus the objective's own part."""
-    N, factor, bias, n = matrices[0], matrices[1], vectors[0], vectors[1]
-    size, count, total, squares = len(y), 0, 0.0, 0.0
-    for k in range(len(ranges)):
-        count += ranges[k] == ranges[k]
-        total += ranges[k] if ranges[k] > 0 else 0.0
-    for i in range(size):
-        bias[i] = 0.0
-        for j in range(size):
-            N[i, j] = 0.0
-    for k in range(len(ranges)):
-        residuals[k] = np.nan
-        if ranges[k] == ranges[k]:
-            d = 0.0
-            for i in range(size):
-                n[i] = y[i] - anchors[k, i]
-                d += n[i] * n[i]
-            d = np.sqrt(d)
-            residuals[k] = ranges[k] - d
-            per_s = 1 / (sigma if sigma else usual_noise(ranges[k], total / count if total else 1))
-            square = (residuals[k] * per_s) ** 2
-            share = OUTLIER**2 / square if square > OUTLIER**2 else 1.0
-            squares += share * square
-            scale = per_s / d if d else 0.0
-            for i in range(size):
-                bias[i] += share * scale * n[i]
-                for j in range(i + 1):
-                    N[i, j] += share * scale * scale * n[i] * n[j]
-    noise = 1.0 if sigma or count <= size else squares / (count - size)
-    trace = 0.0
-    for i in range(size):
-        trace += N[i, i]
-    small.factorise(N, 1e-12 * trace, factor)  # a direction that no range sees gets a huge variance
-    small.solve(factor, bias)
-    for i in range(size):
-        for j in range(size):
-            n[j] = i == j
-        small.solve(factor, n)
-        for j in range(i + 1):
-            covariance[i, j] = noise * (INEFFICIENCY * n[j] + BIAS**2 * bias[i] * bias[j])
-            covariance[j, i] = covariance[i, j]
+@vector_kernel
+def _not_negative(ranges: Floats) -> tuple[Floats, np.ndarray]:
+    """Also counts each scan's ranges. Infinity stays, to be reported."""
+    out, n_heard = np.empty(ranges.shape), np.zeros(len(ranges), np.intp)
+    for q in range(len(ranges)):
+        count = 0
+        for k in range(ranges.shape[1]):
+            out[q, k] = 0.0 if (ranges[q, k] < 0) & (ranges[q, k] > -np.inf) else ranges[q, k]
+            count += ranges[q, k] == ranges[q, k]
+        n_heard[q] = count
+    return out, n_heard

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mlm_numba.arrays import Floats, Ints
-from mlm_numba.runtime.jit import inner_kernel, kernel
+from mlm_numba.runtime.jit import hidden_kernel, kernel
 
 Index = np.uintp  # unsigned, so that Numba emits no test for a negative index
 Indices = NDArray[Index]
@@ -36,12 +36,12 @@ def k_nearest(distances: Floats, k: int) -> tuple[Indices, Ints]:
     return nearest, counts
 
 
-@inner_kernel
+@hidden_kernel
 def _lesser(least: float, value: float) -> float:
     return value if value < least else least  # never NaN
 
 
-@inner_kernel
+@hidden_kernel
 def _lane_minima(distances: Floats, minima: Floats) -> None:
     width, size = Index(len(minima)), Index(len(distances))
     for lane in range(min(width, size)):
@@ -60,7 +60,7 @@ def _lane_minima(distances: Floats, minima: Floats) -> None:
         left += width
 
 
-@inner_kernel
+@hidden_kernel
 def _kth_least(values: Floats, k: int, ranks: Indices) -> float:
     """By counting, four values at a time, which vectorises."""
     for i in range(len(values)):
@@ -81,7 +81,7 @@ def _kth_least(values: Floats, k: int, ranks: Indices) -> float:
     return kth
 
 
-@inner_kernel
+@hidden_kernel
 def _shortlist(
     distances: Floats, minima: Floats, bound: float, lanes: Indices, found: Indices
 ) -> int:
@@ -99,7 +99,7 @@ def _shortlist(
     return np.intp(count)  # type: ignore[return-value]
 
 
-@inner_kernel
+@hidden_kernel
 def _replace_farthest(distances: Floats, found: Indices, k: int, index: Index) -> None:
     """Keep in found[:k] the nearest k of them and `index`."""
     for place in range(k):

@@ -7,7 +7,8 @@ from scipy.optimize import brentq, least_squares
 from scipy.spatial.distance import cdist
 from scipy.stats import chi2, norm
 
-from mlm_numba import locate, locating, multilaterate
+from mlm_numba import locate, multilaterate
+from mlm_numba.dense import covariance
 from mlm_numba.objectives.robust import robust
 
 NAN = np.nan
@@ -86,7 +87,7 @@ def test_the_covariances_constants_are_those_of_the_objective():
     bias = brentq(lambda shift: terms(shift)[1].mean(), -1, 1, xtol=1e-4)
     _, slope, curvature = terms(bias)
     expected = -bias, (slope**2).mean() / curvature.mean() ** 2
-    assert expected == pytest.approx((locating.BIAS, locating.INEFFICIENCY), abs=0.01)
+    assert expected == pytest.approx((covariance.BIAS, covariance.INEFFICIENCY), abs=0.01)
 
 
 def test_gaussian_noise_costs_little_against_least_squares():

@@ -56,7 +56,6 @@ def objectives(bench: Bench) -> None:
 
 
 def mlm_distances(bench: Bench) -> None:
-    """An MLM's own δ fits no point well, so that every solver needs more steps."""
     size, n = (50, 10) if bench.quick else (1000, 1000)
     X, Y = table(size + n, 12, 8)
     model = MLMRegressor().fit(X[:size], Y[:size])

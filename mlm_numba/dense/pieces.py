@@ -8,12 +8,12 @@ import numpy as np
 
 from mlm_numba.arrays import Floats
 from mlm_numba.dense import small
-from mlm_numba.dense.sums import COST, COUNT, DIVISOR, LEAST_CURVED, TIP, TRIAL, Sums, measure
+from mlm_numba.dense.sums import COST, DIVISOR, LEAST_CURVED, TIP, TRIAL, Sums, measure, n_terms
 from mlm_numba.dense.terms import SLOPE, D
-from mlm_numba.runtime.jit import inner_kernel
+from mlm_numba.runtime.jit import hidden_kernel
 
 
-@inner_kernel
+@hidden_kernel
 def shifted_step(sums: Sums | None, g: Floats, shift: float, s: Floats) -> bool:
     if sums is None:
         return False
@@ -24,7 +24,7 @@ def shifted_step(sums: Sums | None, g: Floats, shift: float, s: Floats) -> bool:
     return definite
 
 
-@inner_kernel
+@hidden_kernel
 def curvature(sums: Sums | None, mu: float, s: Floats) -> float:
     if sums is None:
         return np.nan
@@ -36,7 +36,7 @@ def curvature(sums: Sums | None, mu: float, s: Floats) -> float:
     return total
 
 
-@inner_kernel
+@hidden_kernel
 def cost_change(sums: Sums | None, z: Floats, g: Floats, mu: float, s: Floats) -> float:
     if sums is None:
         return np.nan
@@ -50,7 +50,7 @@ def cost_change(sums: Sums | None, z: Floats, g: Floats, mu: float, s: Floats) -
     return (measure(sums, trial) - cost) / divisor
 
 
-@inner_kernel
+@hidden_kernel
 def least_curvature(sums: Sums | None, mu: float) -> float:
     """Also keeps the direction, for `leave_ridge`."""
     if sums is None:
@@ -65,7 +65,7 @@ def least_curvature(sums: Sums | None, mu: float) -> float:
     return mu + spare[0, 0]
 
 
-@inner_kernel
+@hidden_kernel
 def leave_ridge(sums: Sums | None, g: Floats, length: float, s: Floats) -> None:
     if sums is None:
         return
@@ -77,7 +77,7 @@ def leave_ridge(sums: Sums | None, g: Floats, length: float, s: Floats) -> None:
             s[i] += (np.copysign(length, -slope) - along) * direction[i]
 
 
-@inner_kernel
+@hidden_kernel
 def is_in_a_cusp(sums: Sums | None, z: Floats, g: Floats, reach: float) -> bool:
     """Whether a reference within reach pulls harder than all the others together.
 
@@ -86,12 +86,10 @@ def is_in_a_cusp(sums: Sums | None, z: Floats, g: Floats, reach: float) -> bool:
     if sums is None:
         return False
     measure(sums, z)
-    for k in range(int(sums.state[COUNT])):
-        d, pull = (
-            sums.table[D, k] / sums.unit,
-            sums.table[SLOPE, k] * sums.unit / sums.state[DIVISOR],
-        )
-        if d <= reach and pull > 0:
+    for k in range(n_terms(sums)):
+        if sums.table[D, k] <= reach * sums.unit and sums.table[SLOPE, k] > 0:
+            d = sums.table[D, k] / sums.unit
+            pull = sums.table[SLOPE, k] * sums.unit / sums.state[DIVISOR]
             others = 0.0
             for i in range(len(z)):
                 others += (g[i] - (pull * sums.offsets[i, k] / d if d > TIP else 0.0)) ** 2

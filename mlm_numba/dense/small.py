@@ -3,10 +3,10 @@
 import numpy as np
 
 from mlm_numba.arrays import Floats
-from mlm_numba.runtime.jit import inner_kernel
+from mlm_numba.runtime.jit import hidden_kernel
 
 
-@inner_kernel
+@hidden_kernel
 def factorise(matrix: Floats, shift: float, factor: Floats) -> bool:
     """matrix + shift·I = L D Lᵀ, with 1 / D on the diagonal. Says if it is positive definite."""
     definite = True
@@ -22,7 +22,7 @@ def factorise(matrix: Floats, shift: float, factor: Floats) -> bool:
     return definite
 
 
-@inner_kernel
+@hidden_kernel
 def solve(factor: Floats, x: Floats) -> None:
     """Overwrite x with (L D Lᵀ)⁻¹ x."""
     for i in range(len(x)):
@@ -34,7 +34,7 @@ def solve(factor: Floats, x: Floats) -> None:
             x[i] -= factor[j, i] * x[j]
 
 
-@inner_kernel
+@hidden_kernel
 def diagonalise(matrix: Floats, axes: Floats) -> None:
     """Jacobi's method: the eigenvalues end up ascending on the diagonal, their vectors in axes."""
     size = len(matrix)
@@ -61,7 +61,7 @@ def diagonalise(matrix: Floats, axes: Floats) -> None:
                 _turn(matrix, axes, p, q, 0.0, 1.0)  # a quarter turn swaps them
 
 
-@inner_kernel
+@hidden_kernel
 def _turn(matrix: Floats, axes: Floats, p: int, q: int, cosine: float, sine: float) -> None:
     for i in range(len(matrix)):
         a, b = matrix[i, p], matrix[i, q]

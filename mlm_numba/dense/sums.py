@@ -11,11 +11,12 @@ from numba import types
 
 from mlm_numba.arrays import Floats
 from mlm_numba.dense.terms import CURVATURE, DELTA, SLOPE, TERMS, VALUE, WEIGHT, D
-from mlm_numba.runtime.jit import inner_kernel, inner_vector_kernel, kernel
+from mlm_numba.runtime.jit import hidden_kernel, kernel
 
 PULL, BEND, BENT = range(CURVATURE + 1, CURVATURE + 4)  # more rows of the table
 COUNT, TYPICAL, DIVISOR, COST, MEASURED_COST = range(5)  # of `state`
 MEASURED_AT, TRIAL, LEAST_CURVED = range(3)  # of `vectors`
+LANES = 4  # loops over a multiple of this need no scalar tail
 TIP = 1e-9  # nearer than this, a point is on the reference, where its direction is undefined
 
 
@@ -49,13 +50,18 @@ SUMS = types.NamedTuple(
 
 @kernel
 def new_sums(terms: Any, queries: Queries) -> Sums:
-    size, n_axes = queries.u.shape
+    size, n_axes = len(queries.u) + LANES, queries.u.shape[1]
     u, offsets, table = np.zeros((n_axes, size)), np.zeros((n_axes, size)), np.zeros((9, size))
     matrices, vectors = np.zeros((3, n_axes, n_axes)), np.zeros((3, n_axes))
     return Sums(terms[0], queries.unit, u, offsets, table, matrices, vectors, np.zeros(5))
 
 
-@inner_kernel
+@hidden_kernel
+def n_terms(sums: Sums) -> int:
+    return LANES * int(sums.state[COUNT])
+
+
+@hidden_kernel
 def load(sums: Sums, queries: Queries, q: int) -> None:
     """Make query q the current one."""
     table, row, count, total = sums.table, min(q, len(queries.weights) - 1), np.uintp(0), 0.0
@@ -66,13 +72,18 @@ def load(sums: Sums, queries: Queries, q: int) -> None:
             sums.u[i, count] = queries.u[k, i]
         total += abs(delta) if delta == delta else 0.0
         count += np.uintp(delta == delta)
-    sums.state[COUNT], sums.state[TYPICAL] = count, total / count if total else sums.unit
+    sums.state[TYPICAL] = total / count if total else sums.unit
+    for k in range(np.intp(count), np.intp(count) + LANES - 1):  # copies of the first, of weight 0
+        table[DELTA, k], table[WEIGHT, k] = table[DELTA, 0], 0.0
+        for i in range(len(sums.u)):
+            sums.u[i, k] = sums.u[i, 0]
+    sums.state[COUNT] = (np.intp(count) + LANES - 1) // LANES
     sums.vectors[MEASURED_AT, 0] = np.nan
 
 
-@inner_vector_kernel
+@hidden_kernel
 def set_divisor(sums: Sums) -> None:
-    table, count, curvature = sums.table, int(sums.state[COUNT]), 0.0
+    table, count, curvature = sums.table, n_terms(sums), 0.0
     for k in range(count):
         table[D, k] = abs(table[DELTA, k])
     sums.terms(table, count, sums.state[TYPICAL])
@@ -82,10 +93,10 @@ def set_divisor(sums: Sums) -> None:
     sums.state[DIVISOR] = divisor if 0 < divisor < np.inf else 1.0
 
 
-@inner_vector_kernel
+@hidden_kernel
 def measure(sums: Sums, z: Floats) -> float:
     """F at z, undivided. A line search's last trial is the next iterate, so that is not redone."""
-    table, count, same = sums.table, int(sums.state[COUNT]), True
+    table, count, same = sums.table, n_terms(sums), True
     for i in range(len(z)):
         same &= z[i] == sums.vectors[MEASURED_AT, i]
         sums.vectors[MEASURED_AT, i] = z[i]
@@ -105,11 +116,11 @@ def measure(sums: Sums, z: Floats) -> float:
     return sums.state[MEASURED_COST]
 
 
-@inner_vector_kernel
+@hidden_kernel
 def differentiate(sums: Sums, z: Floats, g: Floats, eigenvalues: Floats) -> float:
     """Write g and A at z, and return μ; NaN if F is not finite there."""
     cost = sums.state[COST] = measure(sums, z)
-    table, offsets, A, count = sums.table, sums.offsets, sums.matrices[0], int(sums.state[COUNT])
+    table, offsets, A, count = sums.table, sums.offsets, sums.matrices[0], n_terms(sums)
     unit, per_divisor = sums.unit, 1 / sums.state[DIVISOR]
     mu = outwards = 0.0
     for k in range(count):
@@ -137,7 +148,7 @@ def differentiate(sums: Sums, z: Floats, g: Floats, eigenvalues: Floats) -> floa
     return mu if np.isfinite(cost) else np.nan
 
 
-@inner_kernel
+@hidden_kernel
 def _bound_eigenvalues(A: Floats, eigenvalues: Floats) -> None:
     """Gershgorin's bounds, halved as J's λ are: the first is below all, and the rest above."""
     low, high = np.inf, 0.0
@@ -150,7 +161,7 @@ def _bound_eigenvalues(A: Floats, eigenvalues: Floats) -> None:
         eigenvalues[i] = (high if i else low) / 2
 
 
-@inner_kernel
+@hidden_kernel
 def cost_and_unit(sums: Sums) -> tuple[float, float]:
     """F where it was last differentiated, and what K ρ⁴ is to J."""
     return sums.state[COST], sums.state[DIVISOR] / 4
@@ -164,7 +175,7 @@ def costs_at(terms: Any, queries: Queries, z: Floats, query: np.ndarray) -> Floa
     return costs
 
 
-@inner_kernel
+@hidden_kernel
 def _each_cost(sums: Sums, queries: Queries, z: Floats, query: np.ndarray, costs: Floats) -> None:
     for row in range(len(z)):
         if row == 0 or query[row] != query[row - 1]:

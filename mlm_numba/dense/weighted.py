@@ -11,7 +11,7 @@ from mlm_numba.arrays import Floats, floats
 from mlm_numba.dense import small
 from mlm_numba.dense.sums import Queries
 from mlm_numba.reduced import Frame, Problem
-from mlm_numba.runtime.jit import inner_vector_kernel, kernel
+from mlm_numba.runtime.jit import hidden_kernel, kernel
 
 FEW_AXES = 4  # up to here, a call to LAPACK per query costs several times the work
 
@@ -66,7 +66,7 @@ def _weighted_moments(queries: Queries) -> tuple[Floats, Floats, Floats, Floats,
     return centre, unit, scatter, c, b, variance
 
 
-@inner_vector_kernel
+@hidden_kernel
 def _moments(
     u: Floats, distances: Floats, per_unit: float, weights: Floats, v: Floats, rows: Floats,
     centre: Floats, scatter: Floats, b: Floats,

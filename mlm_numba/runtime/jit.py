@@ -13,6 +13,7 @@ from numba.typed import List
 
 JIT_ENABLED = not numba.config.DISABLE_JIT  # type: ignore[attr-defined]
 _INNER: dict[str, Any] = {"_nrt": False, "forceinline": True, "fastmath": {"contract"}}
+_HIDDEN = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Callable[..., Any]) -> Any:
@@ -20,12 +21,12 @@ def kernel(function: Callable[..., Any]) -> Any:
 
     Division by zero gives inf or NaN, as in NumPy, so that one point cannot abort a batch.
     """
-    return _compile(function)
+    return _compile(function, no_cfunc_wrapper=True)
 
 
 def vector_kernel(function: Callable[..., Any]) -> Any:
     """A `kernel` whose sums may be reordered, so that they vectorise. NaN checks survive."""
-    return _compile(function, fastmath={"reassoc", "contract"})
+    return _compile(function, no_cfunc_wrapper=True, fastmath={"reassoc", "contract"})
 
 
 def inner_kernel(function: Callable[..., Any]) -> Any:
@@ -33,12 +34,16 @@ def inner_kernel(function: Callable[..., Any]) -> Any:
 
     It is inlined and counts no references to its arrays, which would cost more than a step does.
     """
-    return _compile(function, **_INNER)
+    return _compile(function, no_cfunc_wrapper=True, **_INNER)
 
 
-def inner_vector_kernel(function: Callable[..., Any]) -> Any:
-    """An `inner_kernel` whose sums may be reordered."""
-    return _compile(function, **_INNER | {"fastmath": {"reassoc", "contract"}})
+def hidden_kernel(function: Callable[..., Any]) -> Any:
+    """An `inner_kernel` whose sums may be reordered, and which only other kernels may call.
+
+    It has no entry from Python, which for many arrays takes longer to compile than its body.
+    """
+    options = _INNER | _HIDDEN | {"fastmath": {"reassoc", "contract"}}
+    return _compile(function, **options)
 
 
 def inlined(function: Callable[..., Any]) -> Any:

@@ -24,7 +24,7 @@ from mlm_numba.dense.terms import compiled_terms
 from mlm_numba.parts import Part
 from mlm_numba.reduced import Problem, reduced_gradient
 from mlm_numba.runtime import memory
-from mlm_numba.runtime.jit import JIT_ENABLED, as_pointer, inner_kernel, kernel, with_bounds_checks
+from mlm_numba.runtime.jit import JIT_ENABLED, as_pointer, hidden_kernel, kernel, with_bounds_checks
 from mlm_numba.solving import status
 from mlm_numba.solving.status import Outcome
 from mlm_numba.steps import Point, dot
@@ -125,7 +125,7 @@ def _work(eigenvalues: Floats) -> tuple[Floats, ...]:
     return eigenvalues, np.empty(size), np.empty(size), np.zeros(size), np.empty(4 * size + 8)
 
 
-@inner_kernel
+@hidden_kernel
 def _loop(
     step: Any,
     reduced: tuple[Floats, Floats] | None,

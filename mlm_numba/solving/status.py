@@ -8,7 +8,7 @@ from mlm_numba.arrays import Floats, Ints
 from mlm_numba.dense.pieces import is_in_a_cusp
 from mlm_numba.dense.sums import Queries, cost_and_unit, differentiate, load, new_sums, set_divisor
 from mlm_numba.reduced import ROUNDING, reduced_gradient
-from mlm_numba.runtime.jit import inner_kernel, kernel
+from mlm_numba.runtime.jit import hidden_kernel, kernel
 from mlm_numba.steps import Point, curvature, dot, shifted_step
 
 CONVERGED, SADDLE, NOT_STATIONARY, SINGULAR, MAX_ITER, NON_FINITE = range(6)
@@ -36,7 +36,7 @@ class Outcome(NamedTuple):
         return cls(np.zeros(n, np.intp), np.zeros(n, np.int8), np.empty(n), np.empty(n))
 
 
-@inner_kernel
+@hidden_kernel
 def judge(point: Point, scale: float, tol: float, s: Floats) -> int:
     """A short step proves nothing, so ask what Newton's method would do from here.
 
