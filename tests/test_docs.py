@@ -29,7 +29,8 @@ def test_commands_use_options_that_exist(tmp_path, monkeypatch):
     commands = re.findall(r"python -m (experiments\.\w+)(.*)", text)
     assert len(commands) > 10
     for name, options in commands:
-        module = importlib.import_module(name + ".__main__" * name.endswith("benchmark"))
+        is_package = name.endswith(("benchmark", "ranging"))
+        module = importlib.import_module(name + ".__main__" * is_package)
         with pytest.raises(SystemExit, match="0"):
             module.main([*shlex.split(options, comments=True), "--list"])
 

@@ -19,7 +19,8 @@ from mlm_numba.registry import REGISTRIES
 
 
 class Parser(argparse.ArgumentParser):
-    def __init__(self, command: str, description: str | None) -> None:
+    def __init__(self, command: str, description: str | None, tables: bool = True) -> None:
+        """Without `tables`, it lacks the options that choose a table and its targets."""
         super().__init__(f"python -m experiments.{command}", description=description)
         self._negative_number_matcher = re.compile(r"-\.?\d")  # so that "-200,-999" is a value
         self.add_argument(
@@ -33,14 +34,18 @@ class Parser(argparse.ArgumentParser):
             help="a Python file that registers parts",
         )
         self.add_argument("--list", action="store_true", help="show the registered parts and stop")
-        self.add_names("--dataset", help="names or files")
         self.add_argument("--data-dir", help="where named data sets lie (default: $MLM_DATA_DIR)")
+        self.add_names("--na-values", help="more spellings of a missing value, such as -200")
+        if tables:
+            self._add_table_options()
+
+    def _add_table_options(self) -> None:
+        self.add_names("--dataset", help="names or files")
         targets = self.add_mutually_exclusive_group()
         targets.add_argument("--targets", help="the target columns, comma-separated")
         targets.add_argument(
             "--n-targets", type=count, help="take the last so many columns as targets"
         )
-        self.add_names("--na-values", help="more spellings of a missing value, such as -200")
 
     def add_names(self, *flags: str, help: str) -> None:
         """An option that takes several values, apart by spaces or commas."""

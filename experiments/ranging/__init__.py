@@ -1,0 +1,1 @@
+"""Positions from simulated, public or your own ranges: which method comes nearest."""
