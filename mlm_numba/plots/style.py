@@ -1,16 +1,22 @@
-"""One look per solver and per initialiser, in every plot."""
+"""One look per solver, initialiser and objective, in every plot."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
+from itertools import cycle
+from typing import Any, NamedTuple
 
 from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
-from mlm_numba.solving.results import Result
-from mlm_numba.solving.traces import Trace
-
 Pair = tuple[str, str | None]  # a solver and an initialiser
-Results = Result | Iterable[Result] | Mapping[str, Result]
+
+
+class Key(NamedTuple):
+    """What tells one curve from the others."""
+
+    solver: str
+    initializer: str | None
+    on: str  # the objective, as a legend calls it
+
 
 # Okabe and Ito's colours, then Paul Tol's: both sets stay apart for colour-blind readers.
 _COLOURS = {
@@ -36,6 +42,7 @@ _SPARE_LINES = (
     ((0, (8, 1, 2, 1)), "*"),
     ((0, (1, 4)), "<"),
 )
+_OBJECTIVE_MARKERS = "o^sDvP*X<>"
 LEGEND: dict[str, Any] = {"fontsize": "small", "handlelength": 3.5}
 _N_COLOURS, _N_LINES = len(_COLOURS), len(_LINES)
 
@@ -73,11 +80,42 @@ def legend_lines(pairs: Iterable[Pair], marker: bool = False) -> list[Line2D]:
     solvers = dict.fromkeys(solver for solver, _ in unique)
     starts = dict.fromkeys(start for _, start in unique if start)
     if len(unique) <= len(solvers) + len(starts):
-        entries = [(f"{s} from {i}" if i else s, unique[s, i]) for s, i in unique]
+        entries = [(_pairing(s, i), unique[s, i]) for s, i in unique]
     else:
         entries = [(s, {"color": colour(s), "linewidth": 4}) for s in solvers]
         entries += [(f"from {i}", look("exact", i, marker) | {"color": "0.3"}) for i in starts]
-    return [Line2D([], [], label=as_text(label), **style) for label, style in entries]
+    return _in_legend(entries)
+
+
+def keyed_looks(keys: Iterable[Key]) -> tuple[dict[Key, dict[str, Any]], list[Line2D]]:
+    """The `looks` and the legend, where a marker tells the objective if there are several."""
+    unique = list(dict.fromkeys(keys))
+    pairs = looks((key.solver, key.initializer) for key in unique)
+    objectives = list(dict.fromkeys(key.on for key in unique))
+    marks: dict[str, dict[str, Any]] = {
+        name: {"marker": shape, "mfc": "white", "markevery": 0.12} if len(objectives) > 1 else {}
+        for name, shape in zip(objectives, cycle(_OBJECTIVE_MARKERS))
+    }
+    styles = {key: pairs[key.solver, key.initializer] | marks[key.on] for key in unique}
+    legend = legend_lines(pairs)
+    if objectives == ["J"]:
+        return styles, legend
+    if len(unique) <= len(legend) + len(objectives):
+        entries = [(f"{_pairing(k.solver, k.initializer)} on {k.on}", styles[k]) for k in unique]
+        return styles, _in_legend(entries)
+    no_line = {"color": "0.3", "linestyle": ""}
+    return styles, legend + _in_legend((f"on {name}", no_line | marks[name]) for name in objectives)
+
+
+def _pairing(solver: str, initializer: str | None) -> str:
+    return f"{solver} from {initializer}" if initializer else solver
+
+
+def _in_legend(entries: Iterable[tuple[str, dict[str, Any]]]) -> list[Line2D]:
+    lines = [Line2D([], [], label=as_text(label), **style) for label, style in entries]
+    for line in lines:
+        line.set_markevery(None)
+    return lines
 
 
 def axes(ax: Axes | None) -> Axes:
@@ -86,19 +124,3 @@ def axes(ax: Axes | None) -> Axes:
 
         ax = plt.subplots(figsize=(7, 4.8), layout="constrained")[1]
     return ax
-
-
-def listed(results: Results) -> list[Result]:
-    if isinstance(results, Result):
-        return [results]
-    found = list(results.values() if isinstance(results, Mapping) else results)
-    if not found or not all(isinstance(result, Result) for result in found):
-        raise ValueError("Give a Result, a list of them, or what compare() returns.")
-    return found
-
-
-def traced(results: Results) -> list[tuple[Result, Trace]]:
-    found = [(result, result.trace) for result in listed(results) if result.trace is not None]
-    if not found:
-        raise ValueError("This plot needs a trace: solve again with trace=True.")
-    return found
