@@ -1,4 +1,4 @@
-"""Profile a solver, initialiser and distance: true times per stage, then line by line."""
+"""Profile a solver, initialiser, objective and distance: times per stage, then line by line."""
 
 import argparse
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from experiments.common.cli import read_datasets, run_command
 from experiments.common.clock import clocked
 from experiments.common.lines import functions_of, interpreted_report, line_report, profiled_parts
 from experiments.common.output import new_file, write_csv, write_text
-from experiments.common.protocol import Split, make_protocol, protocol_parser
+from experiments.common.protocol import Split, add_objectives, make_protocol, protocol_parser
 from mlm_numba import MLMRegressor
 from mlm_numba.registry import SELECTORS
 from mlm_numba.runtime.stages import stage_times
@@ -38,11 +38,11 @@ they are the interpreter's, and can rank the lines wrongly. Trust the stage time
 """
 
 
-def stage_table(model: MLMRegressor, split: Split) -> tuple[pd.DataFrame, float]:
+def stage_table(model: MLMRegressor, split: Split, objective: str) -> tuple[pd.DataFrame, float]:
     """Milliseconds per stage of fit and predict, and the seconds that compiling took first."""
     phases = {
         "fit": lambda: model.fit(split.X, split.Y),
-        "predict": lambda: model.solve(split.X_test),
+        "predict": lambda: model.solve(split.X_test, objective=objective),
     }
     compiling = sum(clocked(phase)[1] for phase in phases.values())
     columns = {}
@@ -54,16 +54,20 @@ def stage_table(model: MLMRegressor, split: Split) -> tuple[pd.DataFrame, float]
     return 1e3 * pd.DataFrame(columns).rename_axis("stage"), compiling
 
 
-def line_profiles(model: MLMRegressor, split: Split, args: argparse.Namespace) -> Iterator[str]:
+def line_profiles(
+    model: MLMRegressor, split: Split, objective: str, args: argparse.Namespace
+) -> Iterator[str]:
     settings = model.solver, model.initializer, model.tol, model.max_iter
-    method = choose_method(*settings, False, "cubic")
+    method = choose_method(*settings, False, "cubic", objective)
     selector = SELECTORS.resolve(model.selector)
     functions = functions_of(
         profiled_parts(method, model.distance) + [selector] * (not selector.builtin)
     )
     yield REAL
     plain = [function for function, compiled in functions.items() if not compiled]
-    yield line_report(plain, lambda: model.fit(split.X, split.Y).solve(split.X_test))
+    yield line_report(
+        plain, lambda: model.fit(split.X, split.Y).solve(split.X_test, objective=objective)
+    )
 
     queries = split.X_test[:INTERPRETED_POINTS]
     if method.solver.per_target:  # its kernel is the same for every target
@@ -72,6 +76,7 @@ def line_profiles(model: MLMRegressor, split: Split, args: argparse.Namespace) -
     yield interpreted_report(
         plugins=args.plugin,
         settings=settings,
+        objective=objective,
         distance=model.distance,
         compiled={function.__qualname__ for function, compiled in functions.items() if compiled},
         X=queries,
@@ -82,35 +87,37 @@ def line_profiles(model: MLMRegressor, split: Split, args: argparse.Namespace) -
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = protocol_parser("profiling", __doc__)
+    add_objectives(parser)
     parser.add_argument("--no-lines", action="store_true", help="skip the line profiles")
     args = parser.read(argv)
     datasets = read_datasets(args, default=["digits"])
     chosen = {"solver": ["newton"], "initializer": ["t_mean"]}
-    protocol = make_protocol(args, datasets, always=chosen, references=[0.5])
+    protocol = make_protocol(args, datasets, always=chosen, references=[0.5], objective=["squared"])
     tables, text = [], []
 
     def say(line: str) -> None:
         print(line, flush=True)
         text.append(line)
 
-    for data, variant, size in product(datasets, protocol.variants(), protocol.references):
+    cases = product(datasets, protocol.variants(), protocol.references, protocol.objective)
+    for data, variant, size, objective in cases:
         split = protocol.split(data, 0, variant["missing_rate"])
-        for solver, initializer in protocol.pairings(data):
+        for solver, initializer in protocol.pairings(data, objective):
             choice: dict[str, Any] = {
                 "n_references": size,
                 "solver": solver,
                 "initializer": initializer,
             }
             model = protocol.model(split, variant, n_jobs=1).set_params(**choice)
-            table, compiling = stage_table(model, split)
-            about = {"dataset": data.name} | variant | choice
+            table, compiling = stage_table(model, split, objective)
+            about = {"dataset": data.name} | variant | choice | {"objective": objective}
             sizes = f"{len(split.X):,} rows and {len(split.X_test):,} queries"
             say("\n=== " + ", ".join(f"{key} {value}" for key, value in about.items()))
             say(f"\nTrue times, compiled, on one thread: {sizes}.")
             say(table.to_string(float_format="{:.2f}".format))
             say(f"Apart from these, compiling or loading compiled code took {compiling:.2f} s.\n")
             tables.append(table.reset_index().assign(compile_seconds=compiling, **about))
-            for line in () if args.no_lines else line_profiles(model, split, args):
+            for line in () if args.no_lines else line_profiles(model, split, objective, args):
                 say(line)
     path = new_file(args.out, "profiling")
     write_csv(pd.concat(tables), path)

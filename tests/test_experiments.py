@@ -18,7 +18,7 @@ from experiments import accuracy, convergence, missing, profiling, timing
 from experiments.benchmark import __main__ as benchmark
 from experiments.benchmark import baselines
 from experiments.common.protocol import Split, make_protocol, study_parser
-from mlm_numba import MLMRegressor, multilaterate
+from mlm_numba import MLMRegressor, compare, multilaterate
 from mlm_numba.datasets import load_dataset
 
 SMALL = ["--references", "0.3,1", "--solver", "lm", "--jobs", "1"]
@@ -32,15 +32,24 @@ from mlm_numba.steps import shifted_step
 
 @register_solver("gauss_newton")
 @njit
-def gauss_newton(point, s):
-    shifted_step(point, 0.1, s)
-    return 0.1, True
+def gauss_newton(point, s, a=0.1):
+    shifted_step(point, a, s)
+    return a, True
 
 @register_initializer("centre")
 def centre(references, distances, rng):
     {}
     return np.tile(references.mean(axis=0), (len(distances), 1))
 """
+OBJECTIVE = """
+from mlm_numba import register_objective
+
+@register_objective("mine")
+def mine(d, delta, typical):
+    residual = d - delta
+    return {}
+"""
+SQUARES = "residual**2, 2 * residual, 2.0"
 
 
 @pytest.fixture
@@ -57,6 +66,15 @@ def plugin(tmp_path):
     def write(extra="pass"):
         (tmp_path / "plugin.py").write_text(PLUGIN.format(extra))
         return ["--plugin", str(tmp_path / "plugin.py")]
+
+    return write
+
+
+@pytest.fixture
+def objective(tmp_path):
+    def write(returned=SQUARES):
+        (tmp_path / "objective.py").write_text(OBJECTIVE.format(returned))
+        return ["--plugin", str(tmp_path / "objective.py")]
 
     return write
 
@@ -81,6 +99,11 @@ def test_convergence_reports_what_the_library_gives(table, tmp_path, capsys):
     assert set(results["targets"]) == {"'=1+1, $/x$"} and results["dataset"][0].startswith("'=")
     assert (results["us_per_point"].notna() == (results["split"] == 0)).all()
 
+    assert set(results["objective"]) == {"squared"} and results["best_known"].isna().all()
+    assert set(results["solver"]) == {"lm", "exact"}
+    assert list(results)[8:14] == [*NUMBERS[2:5], "converged", *NUMBERS[5:]]
+    assert list(results)[-2:] == ["objective", "best_known"]
+
     data = load_dataset(table[1], n_targets=2)
     split = make_protocol(study_parser("", "").read([]), [data]).split(data, 1)
     result = MLMRegressor(12).fit(split.X, split.Y).solve(split.X_test, "lm")
@@ -101,6 +124,39 @@ def test_solver_initializer_and_distance_in_one_table(table, tmp_path):
     )
     assert list(rmse.index) == [("esd", 0), ("esd", 0.2), ("euclidean", 0)]
     assert rmse["esd", 0] == rmse["euclidean", 0] < rmse["esd", 0.2]
+
+
+def test_objectives_share_one_table(table, plugin, tmp_path):
+    options = "--splits 1 --references 12 --jobs 1 --initializer random --solver exact "
+    options += "gauss_newton(a=1) --objective squared,huber(scale=0.1)"
+    results = run(convergence, tmp_path, *table, *plugin(), *options.split())
+    assert results.groupby("objective")["solver"].agg(set).to_dict() == {
+        "squared": {"exact", "gauss_newton(a=1)"},
+        "huber(scale=0.1)": {"best_known", "gauss_newton(a=1)"},
+    }
+    on_j = results["objective"] == "squared"
+    assert (results["global_minimum"].notna() == on_j).all()
+    assert (results["best_known"].isna() == on_j).all()
+    assert pd.read_csv(tmp_path / "convergence_curves.csv")["objective"].nunique() == 2
+
+    data = load_dataset(table[1], n_targets=2)
+    split = make_protocol(study_parser("", "").read([]), [data]).split(data, 0)
+    model = MLMRegressor(12, random_state=split.seed).fit(split.X, split.Y)
+    asked = {"solvers": "gauss_newton(a=1)", "initializers": "random"}
+    expected = compare(model, split.X_test, split.Y_test, objective="huber(scale=0.1)", **asked)
+    columns = ["iterations", "best_known", "rmse"]
+    assert_allclose(
+        results[~on_j].query("initializer == 'random'")[columns], expected.table[columns]
+    )
+
+
+def test_own_objectives_join_in_and_a_broken_one_fails_alone(table, objective, tmp_path):
+    options = [*table, *SMALL, "--splits", "1", "--initializer", "t_mean"]
+    with pytest.raises(ValueError, match="objective 'mine' returned .* not three numbers"):
+        run(convergence, tmp_path, *options, *objective("residual"))
+    results = pd.read_csv(tmp_path / "convergence.csv")
+    assert (results["error"].notna() == (results["objective"] == "mine")).all()
+    assert set(results["objective"]) == {"squared", "mine"}
 
 
 @pytest.mark.parametrize(
@@ -249,10 +305,18 @@ def test_a_mistake_is_one_line(options, cause, python, tmp_path):
     assert done.returncode and cause in done.stderr and len(done.stderr.splitlines()) == 1
 
 
-def test_list_shows_own_parts(plugin, capsys):
+def test_a_mistaken_objective_is_refused_at_once(table):
+    with pytest.raises(ValueError, match="Did you mean 'range'"):
+        convergence.main([*table, "--objective", "rang"])
+    with pytest.raises(ValueError, match="'exact' minimises only J, and not range or robust"):
+        convergence.main([*table, "--objective", "range,robust", "--solver", "lm,exact"])
+
+
+def test_list_shows_own_parts(plugin, objective, capsys):
     with pytest.raises(SystemExit):
-        convergence.main(["--list", *plugin()])
+        convergence.main(["--list", *plugin(), *objective()])
     lines = [" ".join(line.split()) for line in capsys.readouterr().out.splitlines()]
+    assert "mine [yours]" in lines[lines.index("objectives") : lines.index("distances")]
     assert "centre [yours]" in lines and any(line.startswith("t_mean(k=5) The") for line in lines)
 
 
@@ -265,8 +329,17 @@ def test_profiling_reaches_the_lines_of_own_parts(table, plugin, tmp_path):
     assert times["compile_seconds"].iloc[0] > times["predict, ms"]["iterations"] / 1e3
     real, interpreted = (tmp_path / "profiling.txt").read_text("utf-8").split("TIMES DO NOT")
     assert "Function: centre" in real and "Function: shifted_step" in interpreted
-    step = next(line for line in interpreted.splitlines() if "shifted_step(point, 0.1" in line)
+    step = next(line for line in interpreted.splitlines() if "shifted_step(point, a" in line)
     assert int(step.split()[1]) == 20 * 3
+
+
+def test_profiling_reaches_the_lines_of_an_own_objective(table, objective, tmp_path):
+    pytest.importorskip("line_profiler")
+    times = run(profiling, tmp_path, *table, *objective(), "--objective", "mine", "--solver", "lm")
+    assert set(times["objective"]) == {"mine"}
+    interpreted = (tmp_path / "profiling.txt").read_text("utf-8").split("TIMES DO NOT")[1]
+    term = next(line for line in interpreted.splitlines() if "residual = d - delta" in line)
+    assert int(term.split()[1]) > 20 * 20  # queries × references
 
 
 def test_the_benchmark_runs(tmp_path):

@@ -44,7 +44,7 @@ def functions_of(parts: Iterable[Part]) -> dict[Any, bool]:
     for part in parts:
         methods = [getattr(part.function, name, None) for name in ("fit", "embed", "pairwise")]
         for function in [part.function, *methods]:
-            visit(function, part.is_step)
+            visit(function, part.is_step or part.kind == "objective")
     return found
 
 
@@ -61,7 +61,9 @@ def line_report(functions: Iterable[Any], work: Callable[[], object]) -> str:
 
 def profiled_parts(method: Method, distance: str) -> list[Part]:
     own = [] if distance == "auto" else [DISTANCES.resolve(distance)]
-    return [method.solver, *method.initializers, *(part for part in own if not part.builtin)]
+    objective = [] if method.objective.is_j else [method.objective]  # reduced J never calls its own
+    parts = [method.solver, *method.initializers, *objective]
+    return parts + [part for part in own if not part.builtin]
 
 
 def interpreted_report(**job: Any) -> str:
@@ -79,12 +81,12 @@ def interpreted_report(**job: Any) -> str:
 
 
 def _interpret(
-    plugins: list[str], settings: tuple[Any, ...], distance: str, compiled: set[str],
-    X: Any, references: Any, delta: Any,
+    plugins: list[str], settings: tuple[Any, ...], objective: str, distance: str,
+    compiled: set[str], X: Any, references: Any, delta: Any,
 ) -> str:  # fmt: skip
     load_plugins(plugins)
     solver, initializer, tol, max_iter = settings
-    method = choose_method(solver, initializer, tol, max_iter, False, "exact")
+    method = choose_method(solver, initializer, tol, max_iter, False, "exact", objective)
     parts = profiled_parts(method, distance)
 
     def work() -> None:

@@ -40,8 +40,10 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
 
 
 def variant_columns(table: pd.DataFrame) -> list[str]:
-    """The data set, and whichever other settings differ between rows."""
-    return [name for name in VARIANT if name == "dataset" or table[name].nunique() > 1]
+    """The data set, the settings that differ between rows, and the objective unless it is J."""
+    differ = [name for name in VARIANT if name == "dataset" or table[name].nunique() > 1]
+    only_j = "objective" not in table or (table["objective"] == "squared").all()
+    return differ if only_j else [*differ, "objective"]
 
 
 def show(title: str, table: pd.DataFrame) -> None:

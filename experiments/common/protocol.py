@@ -61,6 +61,7 @@ class Protocol:
     references: list[int | float]
     solver: list[str] | None
     initializer: list[str] | None
+    objective: list[str]
     selector: list[str]
     distance: list[str]
     scale: str
@@ -109,11 +110,11 @@ class Protocol:
         for wanted, fitted in sweep_references(model, split.X, split.Y, self.references):
             yield size_columns(wanted, fitted, split), fitted
 
-    def pairings(self, data: Dataset) -> list[Any]:
-        found = pairings(
-            self.solver, self.initializer, data.Y.shape[1], OBJECTIVES.resolve("squared")
-        )
-        return [(solver.name, start) for solver, start in found]
+    def pairings(self, data: Dataset, objective: str = "squared") -> list[Any]:
+        """Solvers and initialisers by name. A solver that is only for J sits the others out."""
+        goal = OBJECTIVES.resolve(objective)
+        found = pairings(self.solver, self.initializer, data.Y.shape[1], goal)
+        return [(solver.name, start) for solver, start in found if goal.is_j or not solver.only_j]
 
 
 def size_columns(wanted: int | float, model: MLMRegressor, split: Split) -> dict[str, Any]:
@@ -129,9 +130,8 @@ def protocol_parser(command: str, description: str | None, solvers: bool = True)
     parser.add_numbers("--references", help="shares of the training rows (0.1) or counts (50)")
     parser.add_names("--selector", help="reference selectors (default: auto, and yours)")
     parser.add_names("--distance", help="distances (default: auto, and yours)")
-    parser.set_defaults(
-        paper=False, splits=None, solver=None, initializer=None, tol=1e-4, max_iter=400
-    )
+    parser.set_defaults(paper=False, splits=None, tol=1e-4, max_iter=400)
+    parser.set_defaults(solver=None, initializer=None, objective=None)
     if solvers:
         parser.add_argument("--paper", action="store_true", help="the Newton chapter's protocol")
         parser.add_names("--solver", help="solvers, such as newton or 'mine(radius=2)'")
@@ -152,6 +152,13 @@ def study_parser(command: str, description: str | None, solvers: bool = True) ->
     return parser
 
 
+def add_objectives(parser: Parser) -> None:
+    """For a command that takes them. It gives `make_protocol` its default, as `objective`."""
+    parser.add_names(
+        "--objective", help="objectives, such as 'huber(scale=0.1)' (default: squared, and yours)"
+    )
+
+
 def make_protocol(
     args: argparse.Namespace,
     datasets: list[Dataset],
@@ -167,6 +174,7 @@ def make_protocol(
             default and default + [p.name for p in registry if not p.builtin]
         )
 
+    objectives = [OBJECTIVES.resolve(name).name for name in names(OBJECTIVES) or ["squared"]]
     protocol = Protocol(
         args.paper,
         args.splits or preset["splits"],
@@ -175,6 +183,7 @@ def make_protocol(
         [1.0 if each == 1 else each for each in args.references or preset["references"]],
         names(SOLVERS),
         names(INITIALIZERS),
+        list(dict.fromkeys(objectives)),
         names(SELECTORS),
         names(DISTANCES),
         preset["scale"],
@@ -182,8 +191,19 @@ def make_protocol(
         check_non_negative(args.tol, "--tol"),
         check_count(args.max_iter, "--max-iter", 0),
     )
+    if "squared" not in objectives:
+        _refuse_solvers_of_j(args.solver or [], protocol.objective)
     _check(protocol, datasets)
     return protocol
+
+
+def _refuse_solvers_of_j(asked_for: list[str], objectives: list[str]) -> None:
+    for solver in map(SOLVERS.resolve, asked_for):
+        if solver.only_j:
+            raise ValueError(
+                f"The solver {solver.name!r} minimises only J, and not {' or '.join(objectives)}. "
+                "Add squared to --objective, or leave this solver out."
+            )
 
 
 def _check(protocol: Protocol, datasets: list[Dataset]) -> None:

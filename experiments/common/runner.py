@@ -27,6 +27,7 @@ from mlm_numba.registry import REGISTRIES, pack_parts, users_parts
 from mlm_numba.runtime.threads import blas_threads, thread_count
 
 Measure = Callable[[Protocol, Dataset, Cell, int], Tables]
+LAST_COLUMNS = ("objective", "best_known")  # so that a reader by position finds the others
 
 
 class Task(NamedTuple):
@@ -120,7 +121,8 @@ def run_study(
     results["code"], results["settings"] = code_digest(), json.dumps(settings)
     run = Run(command, store.folder, tables, list(results["error"].dropna()))
     for name, table in tables.items():
-        write_csv(table, run.path(".csv" if name == "results" else f"_{name}.csv"))
+        columns = sorted(table, key=lambda column: column in LAST_COLUMNS)
+        write_csv(table[columns], run.path(".csv" if name == "results" else f"_{name}.csv"))
     tables["results"] = results[results["error"].isna()]
     if tables["results"].empty:
         run.finish()
