@@ -47,7 +47,9 @@ def measure(
         delta = model.predict_distances(split.X_test) if joint else np.empty(0)
         for solver, initializer in dict.fromkeys([*joint, ("exact", None)] if joint else []):
             with recorded(rows, **size, solver=solver, initializer=initializer or "") as row:
-                row |= split.errors(model.solve_distances(delta, solver, initializer).y)
+                row |= split.errors(
+                    model.solve_distances(delta, solver, initializer, inputs=split.X_test).y
+                )
     for name in estimators:
         with recorded(rows, solver=name, initializer="") as row:
             row |= _score_estimator(name, split, cell, protocol.scale, n_jobs)

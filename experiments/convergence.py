@@ -1,6 +1,6 @@
 """Compare solvers, initialisers and objectives over a sweep of K: the chapter's Figure 1."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -14,15 +14,14 @@ from experiments.common.output import panels, plot_by_share, save_grid, show, va
 from experiments.common.protocol import Protocol, Split, add_objectives, make_protocol, study_parser
 from experiments.common.runner import Run, describe, recorded, run_study
 from experiments.common.store import Cell, Tables
-from mlm_numba.arrays import Floats
 from mlm_numba.datasets import Dataset
 from mlm_numba.plots import plot_convergence
 from mlm_numba.plots.curves import usual_size
 from mlm_numba.plots.groups import least
 from mlm_numba.plots.style import as_text, legend_lines, looks
 from mlm_numba.registry import OBJECTIVES, SOLVERS
-from mlm_numba.solving.results import Result
-from mlm_numba.workbench.comparison import improved, ranked, scores, time_per_point, yardstick
+from mlm_numba.workbench.comparison import ranked
+from mlm_numba.workbench.race import Race
 
 CURVES = 40  # points traced, on the first split with the most references
 SHARES = {  # a row has the first under J, and the second under any other objective
@@ -48,19 +47,19 @@ def measure(protocol: Protocol, data: Dataset, cell: Cell, n_jobs: int) -> Table
         delta = model.predict_distances(split.X_test)
         n_traced = min(CURVES, len(delta)) if cell["split"] == place == 0 else 0
         for objective in protocol.objective:
-            solve = partial(model.solve_distances, objective=objective)
-            race = Race(solve, delta, split, size | {"objective": objective}, cell["timed"])
-            rows += race.run(protocol.pairings(data, objective), n_traced)
-            curves += race.curves
+            goal = OBJECTIVES.resolve(objective)
+            race = Race(model.solve_distances, delta, goal, inputs=split.X_test)
+            heat = Heat(race, split, size | {"objective": objective}, cell["timed"])
+            rows += heat.run(protocol.pairings(data, objective), n_traced)
+            curves += heat.curves
     return {"results": rows, "curves": curves}
 
 
 @dataclass
-class Race:
+class Heat:
     """All pairings on one fit's δ, under one objective."""
 
-    solve: Callable[..., Result]
-    delta: Floats
+    race: Race
     split: Split
     names: Row
     timed: bool
@@ -68,7 +67,7 @@ class Race:
 
     def run(self, pairings: list[Any], n_traced: int) -> list[Row]:
         try:
-            best = yardstick(self.solve, self.delta, OBJECTIVES.resolve(self.names["objective"]))
+            best = self.race.best
         except Exception as error:  # a broken objective must not cost the others their rows
             return [
                 self.names
@@ -81,17 +80,17 @@ class Race:
         for solver, initializer in dict.fromkeys([*pairings, (best.solver, None)]):
             names = self.names | {"solver": solver, "initializer": initializer or ""}
             with recorded(rows, **names, **UNSCORED) as row:
-                solve = partial(self.solve, solver=solver, initializer=initializer)
-                traced = range(n_traced) if n_traced and SOLVERS.resolve(solver).is_step else False
-                result = best if solver == best.solver else solve(self.delta, trace=traced)
+                pairing = SOLVERS.resolve(solver), initializer
+                traced = range(n_traced) if n_traced else False
+                result = best if solver == best.solver else self.race.run(*pairing, traced)
                 row |= self.split.errors(result.y)
                 if self.timed:
-                    row["us_per_point"] = time_per_point(solve, self.delta, solver != "best_known")
+                    row["us_per_point"] = self.race.microseconds(*pairing)
                 solved.append((names, row, result))
         # Scores come last, since any pairing may lower a best known value.
-        best = improved(best.with_arrays(np.copy), [result for *_, result in solved])
+        self.race.settle([result for *_, result in solved])
         for names, row, result in solved:
-            row |= scores(result, best)
+            row |= self.race.scores(result)
             if result.trace is not None:
                 steps = result.trace.to_frame()[["point", "iteration", "cost", "gap", "grad_norm"]]
                 self.curves += steps.assign(**names).to_dict("records")

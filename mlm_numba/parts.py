@@ -17,11 +17,12 @@ from mlm_numba.arrays import Floats, InputError
 
 Spec = str | Callable[..., Any]
 ASKED_FOR = ("problem", "start")  # arguments that a part gets by naming them; not options
+PER_ROW = ("inputs", "linear", "given_start")  # the same, where they have no default
 
 CONTRACTS = {
     "solver": (
         "A solver is a step(point, s) that writes into s and returns (damping, accepted),"
-        " where point has z, gradient, mu, eigenvalues, iteration and memory;"
+        " where point has z, gradient, mu, eigenvalues, iteration, memory and columns;"
         " or f(references, distances) that returns finite answers of shape (n, L)."
     ),
     "initializer": (
@@ -92,6 +93,9 @@ class Part(NamedCode):
     function: Any
     options: dict[str, Any] = field(default_factory=dict)
     builtin: bool = False  # its name is protected, and no pickle needs to carry its code
+    memory: Callable[[int], int] | int | None = None
+    columns: tuple[str, ...] = ()
+    fitted: bool = False
     per_target: bool = False
     only_j: bool = False
     weighted: bool = False
@@ -110,7 +114,18 @@ class Part(NamedCode):
 
     @cached_property
     def asks_for(self) -> set[str]:
-        return self.parameters.keys() & {*ASKED_FOR, *["dense"] * self.weighted}
+        needed = {name for name, each in self.parameters.items() if each.default is each.empty}
+        always = {*ASKED_FOR, *["dense"] * self.weighted}
+        return (self.parameters.keys() & always) | (needed & {*PER_ROW})
+
+    @property
+    def learns(self) -> bool:
+        """Whether it is an initialiser that must still see training rows."""
+        return self.kind == "initializer" and hasattr(self.function, "fit") and not self.fitted
+
+    @property
+    def needs_an_estimator(self) -> bool:
+        return self.learns or not self.asks_for.isdisjoint(("inputs", "linear"))
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
@@ -166,7 +181,7 @@ class Part(NamedCode):
     def packed(self) -> dict[str, Any]:
         """Plain data, for a file or another process."""
         plain = {each.name: getattr(self, each.name) for each in fields(self)}
-        code = Pickled((plain.pop("function"), plain.pop("options")))
+        code = Pickled((plain.pop("function"), plain.pop("options"), plain.pop("memory")))
         digest = hashlib.sha256(code.data + repr(plain).encode()).hexdigest()
         return plain | {"code": code, "digest": digest}
 
@@ -183,8 +198,9 @@ _unpacked: WeakValueDictionary[str, Part] = WeakValueDictionary()
 def unpack_part(packed: dict[str, Any]) -> Part:
     """The same object for the same code, so that a worker compiles a step only once."""
     plain = dict(packed)
-    digest, (function, options) = plain.pop("digest"), Pickled.content(plain.pop("code"))
-    return _unpacked.setdefault(digest, Part(function=function, options=options, **plain))
+    digest, (function, options, memory) = plain.pop("digest"), Pickled.content(plain.pop("code"))
+    part = Part(function=function, options=options, memory=memory, **plain)
+    return _unpacked.setdefault(digest, part)
 
 
 class Pickled:

@@ -9,7 +9,7 @@ import difflib
 import pickle
 import re
 import runpy
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache, partial
@@ -20,6 +20,10 @@ from mlm_numba.parts import CONTRACTS, Part
 
 Target = TypeVar("Target")
 Decorator = Callable[[Target], Target]
+TRACE_COLUMNS = (
+    r"point|iteration|n_evals|cost|gap|grad_norm|step_norm|damping|accepted|distance_to_end|error"
+    r"|solver|initializer|objective|y\d+"
+)
 
 
 class Registry:
@@ -108,8 +112,10 @@ def _parse_options(text: str, arguments: str) -> dict[str, Any]:
     raise ValueError(f"Cannot read the options in {text!r}: write them as in 't_mean(k=10)'.")
 
 
-SOLVERS = Registry("solver", "best_known cubic damped_newton exact lls lm nearest newton")
-INITIALIZERS = Registry("initializer", "delta_pm delta_pm2 lls random t_mean weighted_j")
+SOLVERS = Registry(
+    "solver", "best_known bfgs cubic damped_newton dogleg exact lls lm nearest newton"
+)
+INITIALIZERS = Registry("initializer", "delta_pm delta_pm2 extreme lls random t_mean weighted_j")
 OBJECTIVES = Registry("objective", "huber range robust squared")
 DISTANCES = Registry("distance", "esd euclidean")
 SELECTORS = Registry("selector", "auto kmeans maximin random")
@@ -117,16 +123,28 @@ REGISTRIES = {each.kind: each for each in (SOLVERS, INITIALIZERS, OBJECTIVES, DI
 
 
 def register_solver(
-    name: str, *, per_target: bool = False, only_j: bool = False, weighted: bool = False
+    name: str,
+    *,
+    memory: Callable[[int], int] | int | None = None,
+    columns: Sequence[str] = (),
+    per_target: bool = False,
+    only_j: bool = False,
+    weighted: bool = False,
 ) -> Decorator:
     """A decorator that registers a solver as `name`, in place of your earlier one.
+
+    A step gets `memory(L)` numbers for its state, 4 L + 8 by default, and fills the trace's own
+    `columns` through `point.columns`.
 
     With `per_target` it solves for one target, from `problem` alone. Estimators run it on each.
     With `only_j` it is refused on other objectives. With `weighted` a solver of blocks copes with
     weights and gaps itself.
     """
-    only_j = only_j or per_target
-    return SOLVERS.register(name, per_target=per_target, only_j=only_j, weighted=weighted)
+    columns = (columns,) if isinstance(columns, str) else tuple(columns)
+    if len(set(columns)) < len(columns) or any(re.fullmatch(TRACE_COLUMNS, c) for c in columns):
+        raise ValueError(f"columns must be different names that a trace lacks, got {columns}.")
+    declared = {"per_target": per_target, "only_j": only_j or per_target, "weighted": weighted}
+    return SOLVERS.register(name, memory=memory, columns=columns, **declared)
 
 
 def register_initializer(name: str, *, uses_rng: bool = True, weighted: bool = False) -> Decorator:

@@ -19,15 +19,17 @@ from mlm_numba.runtime.jit import inner_kernel
 
 
 class Point(NamedTuple):
-    """The current iterate of one query. A step may write to `memory` only."""
+    """The current iterate of one query. A step may write to `memory` and `columns` only."""
 
     z: Floats
     gradient: Floats
     mu: float
     eigenvalues: Floats  # J's λ; otherwise bounds: 2 λ[0] is below A's, and the rest above
     iteration: int  # 0 for the first step
-    memory: Floats  # 4 L + 8 zeros at the start, then kept from step to step
+    memory: Floats  # zeros at the start, then kept from step to step
     sums: Sums | None = None  # None for unweighted J
+    columns: Floats = np.empty(0)  # a number for each of the step's own trace columns
+    trials: Floats = np.zeros(1)  # how often this step has evaluated the objective
 
 
 @inner_kernel
@@ -73,6 +75,7 @@ def shifted_step(point: Point, shift: float, s: Floats) -> bool:
 def cost_change(point: Point, s: Floats) -> float:
     """The objective's change from z to z + s, in the units of g·s, free of cancellation."""
     z, g, eigenvalues = point.z, point.gradient, point.eigenvalues
+    point.trials[0] += 1
     if point.sums is not None:
         return dense.cost_change(point.sums, z, g, point.mu, s)
     growth = change = 0.0

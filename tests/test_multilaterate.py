@@ -55,7 +55,7 @@ def test_a_closed_form_warns_of_an_unused_start():
         ((T, DELTAS, "lm", "t_mean(k=0)"), "k must be an integer"),
         ((T, DELTAS, "lm", None, -1), "tol must be"),
         ((T, DELTAS, "lm", None, 1e-4, 2.5), "max_iter must be"),
-        ((T, DELTAS, "exact", None, 1e-4, 400, True), "damped_newton, lm, newton"),
+        ((T, DELTAS, "exact", None, 1e-4, 400, True), "damped_newton, dogleg, lm, newton"),
         ((T, DELTAS, "lm", None, 1e-4, 400, [20]), "point numbers below 20"),
     ],
 )

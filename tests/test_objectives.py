@@ -22,11 +22,12 @@ from mlm_numba import (
     register_objective,
     registered,
 )
-from mlm_numba.registry import SOLVERS
+from mlm_numba.registry import INITIALIZERS, SOLVERS
 from mlm_numba.steps import backtrack, cost_change, curvature, dot, shifted_step
 
 NAN = np.nan
 STEPS = [part.name for part in SOLVERS if part.is_step]
+STARTS = [part.name for part in INITIALIZERS if not part.needs_an_estimator]
 
 
 def robust_terms(d, delta):
@@ -179,7 +180,7 @@ def softmin(references, distances, rng):
     return weights @ references / weights.sum(axis=1, keepdims=True)
 
 
-@pytest.mark.parametrize("name", [*registered("initializer"), "softmin", "t_mean(k=99)"])
+@pytest.mark.parametrize("name", [*STARTS, "softmin", "t_mean(k=99)"])
 @pytest.mark.parametrize("size", [9, 150])
 def test_every_initializer_copes_with_gaps(name, size):
     register_initializer("softmin")(softmin)
@@ -266,6 +267,7 @@ def test_check_part_finds_a_wrong_objective(objective, fault):
         ({"weights": np.where(np.eye(20, 12, -3), np.inf, 1)}, r"weights\[3, 0\] is inf"),
         ({"weights": np.full((20, 12), NAN)}, "is nan"),
         ({"weights": "inverse"}, "'inverse_square'"),
+        ({"objective": "huber(scale=-1)"}, "scale of huber must be positive"),
         ({"objective": "robst"}, "Did you mean 'robust'"),
         ({"objective": "range", "solver": "exact"}, "'exact' minimises only J.*'range'"),
         ({"objective": "robust", "solver": "cubic"}, "'cubic' minimises only J.*'robust'"),
@@ -306,7 +308,7 @@ def test_a_comparison_of_objectives_has_a_yardstick_for_each():
     assert table.index.names == ["objective", "solver", "initializer"]
     assert_array_equal(table["global_minimum"].isna(), table["best_known"].notna())
     result, best = ranking["lm from random on range"], ranking.best["range"]
-    assert table.loc[("range", "lm", "random"), "best_known"] == result.reached(best).mean() < 1
+    assert table.loc[("range", "lm", "random"), "accurate"] == result.reached(best).mean() < 1
     assert_allclose(result.trace.to_frame().groupby("point")["gap"].last(), result.cost - best.cost)
     with pytest.raises(ValueError, match="not solve the same problems"):
         result.reached(ranking.best["squared"])

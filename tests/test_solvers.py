@@ -10,7 +10,7 @@ from scipy.stats import special_ortho_group
 
 from mlm_numba import multilaterate, registered, steps
 from mlm_numba.reduced import make_frame, reduce
-from mlm_numba.registry import SOLVERS
+from mlm_numba.registry import INITIALIZERS, SOLVERS
 
 # From the registry, so that a new solver gets every test that is not about one by name.
 ITERATIVE = [part.name for part in SOLVERS if part.is_step]
@@ -54,7 +54,7 @@ def test_known_answers(case, solver):
     assert (result.converged[0], result.ambiguous[0]) == (True, ambiguous)
 
 
-@pytest.mark.parametrize("initializer", registered("initializer"))
+@pytest.mark.parametrize("initializer", [p.name for p in INITIALIZERS if not p.needs_an_estimator])
 @pytest.mark.parametrize("solver", ITERATIVE)
 @pytest.mark.parametrize("case", CASES)
 def test_local_solvers_call_only_a_minimum_converged(case, solver, initializer):
@@ -143,7 +143,7 @@ def test_lm_takes_the_dense_damped_gauss_newton_step():
         assert_allclose(path[i], y - np.linalg.solve(matrix, plain.gradient(y, T, deltas[0])))
 
 
-@pytest.mark.parametrize("solver", ["damped_newton", "lm"])
+@pytest.mark.parametrize("solver", ["damped_newton", "lm", "bfgs", "dogleg"])
 def test_cost_never_rises(solver):
     T, deltas = plain.noisy_problem(2, noise=1, n=40)
     result = multilaterate(T, deltas, solver, "random", trace=True, random_state=0)

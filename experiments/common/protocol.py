@@ -15,7 +15,7 @@ from mlm_numba.features.scaling import Scaling, column_ranges
 from mlm_numba.registry import DISTANCES, INITIALIZERS, OBJECTIVES, SELECTORS, SOLVERS, Registry
 from mlm_numba.regression.references import check_references
 from mlm_numba.solving.method import choose_method
-from mlm_numba.workbench.comparison import pairings
+from mlm_numba.workbench.pairings import name_of, pairings
 
 QUICK: dict[str, Any] = {
     "splits": 3,
@@ -113,8 +113,8 @@ class Protocol:
     def pairings(self, data: Dataset, objective: str = "squared") -> list[Any]:
         """Solvers and initialisers by name. A solver that is only for J sits the others out."""
         goal = OBJECTIVES.resolve(objective)
-        found = pairings(self.solver, self.initializer, data.Y.shape[1], goal)
-        return [(solver.name, start) for solver, start in found if goal.is_j or not solver.only_j]
+        found = pairings(self.solver, self.initializer, data.Y.shape[1], goal, {})
+        return [(solver.name, name_of(start)) for solver, start in found]
 
 
 def size_columns(wanted: int | float, model: MLMRegressor, split: Split) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from mlm_numba import locate, multilaterate
 from mlm_numba.arrays import Floats, Ints
 from mlm_numba.parts import Part
 from mlm_numba.registry import INITIALIZERS, OBJECTIVES, SOLVERS, listed
-from mlm_numba.workbench.comparison import improved, pairings, time_per_point
+from mlm_numba.workbench.pairings import pairings
+from mlm_numba.workbench.race import Race, best_microseconds, timed_rows
 
 WEIGHTED = ":inverse_square"
 USUAL_OBJECTIVES = ["squared", "squared" + WEIGHTED, "range", "huber", "robust"]
@@ -78,30 +79,27 @@ class Study:
     def _ours(self, survey: Survey, name: str, failures: list[str]) -> Iterator[Attempt]:
         """The objective's yardstick, then each pairing."""
         goal = _goal(name)
-        solve = partial(
-            multilaterate,
-            survey.anchors,
-            objective=goal,
-            weights="inverse_square" if name.endswith(WEIGHTED) else None,
-            random_state=self.seed,
+        solve = partial(multilaterate, survey.anchors, random_state=self.seed)
+        race = Race(
+            solve, survey.ranges, goal, "inverse_square" if name.endswith(WEIGHTED) else None
         )
         yardstick = SOLVERS.resolve("exact" if goal.is_j else "best_known")
         chosen = pairings(self.solvers, self.initializers, survey.anchors.shape[1], goal)
-        chosen = [(s, i) for s, i in chosen if s is not yardstick and (goal.is_j or not s.only_j)]
+        chosen = [(s, i) for s, i in chosen if s is not yardstick]
         found = []
         for solver, start in [(yardstick, None), *chosen]:
-            one = partial(solve, solver=solver, initializer=start)
             try:
-                found.append((one(survey.ranges), time_per_point(one, survey.ranges)))
+                result = race.best if solver is yardstick else race.run(solver, start)
+                found.append((result, race.microseconds(solver, start)))
             except ValueError as error:  # such as a user's solver that cannot take gaps
                 failures.append(f"{solver.name} on {name}, {survey.name}: {error}")
                 if solver is yardstick:
                     return
         first = found[0][0]
-        best = improved(first.with_arrays(np.copy), [result for result, _ in found])
+        race.settle([result for result, _ in found])
         share = "global_minimum" if goal.is_j else "best_known"
         for result, time in found:
-            flags = {"converged": result.converged, share: result.reached(best)}
+            flags = {"converged": result.converged, share: race.in_the_best_basin(result)}
             names = name, result.solver, result.initializer or "-"
             yield Attempt(names, result.y, flags, time, name if result is first else None)
 
@@ -113,7 +111,9 @@ def _goal(name: str) -> Part:
 def _locate(survey: Survey) -> Attempt:
     solve: Any = partial(locate, survey.anchors, near=survey.near)
     y = solve(survey.ranges).y
-    return Attempt(("robust", "locate", "-"), y, {}, time_per_point(solve, survey.ranges), "locate")
+    rows = timed_rows(len(survey))
+    time = best_microseconds(partial(solve, survey.ranges[rows])) / len(rows)
+    return Attempt(("robust", "locate", "-"), y, {}, time, "locate")
 
 
 def _scipy(survey: Survey) -> Iterator[Attempt]:

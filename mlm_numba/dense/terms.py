@@ -24,8 +24,7 @@ def compiled_terms(objective: Part) -> tuple[Any, Any]:
 
 def _compile(objective: Part) -> Any:
     f, options = inlined(objective.function), _options(objective)
-    if JIT_ENABLED:
-        _check_signature(objective, f, options)
+    _check_signature(objective, f, options)
 
     def terms(table: Floats, count: int, typical: float) -> None:
         for k in range(count):

@@ -129,6 +129,8 @@ class MLMRegressorCV(MLMRegressor):
                 answers = leave_one_out.per_target_answers(readout, method, n_threads)
                 y[np.ix_(readout.references.rows, readout.targets)] = answers
         else:
+            if needy := [part.name for part in method.initializers if part.needs_an_estimator]:
+                raise ValueError(f"The initializer {needy[0]!r} has seen the rows to be left out.")
             answers = leave_one_out.joint_answers(self._joint, method, n_threads, self._seed)
             y[self.reference_indices_] = answers
         return self._unscaled(y)

@@ -1,8 +1,9 @@
 """The Minimal Learning Machine for regression."""
 
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 from typing import Any, Self
 
@@ -11,10 +12,12 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from mlm_numba.arrays import Floats, Seed
+from mlm_numba.arrays import Floats, Seed, draw_seed
 from mlm_numba.estimators.base import refuse_overflow
 from mlm_numba.estimators.real_targets import BaseRegressor
+from mlm_numba.features.scaling import Scaling
 from mlm_numba.parts import Spec
+from mlm_numba.readouts.examples import Examples
 from mlm_numba.readouts.fitting import fit_readouts
 from mlm_numba.readouts.joint import JointReadout
 from mlm_numba.readouts.per_target import PerTargetReadout
@@ -22,7 +25,7 @@ from mlm_numba.regression.training_set import TrainingSet
 from mlm_numba.runtime import memory
 from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
 from mlm_numba.solving.method import Method, Starts, choose_method
-from mlm_numba.solving.multilateration import Job, solve_distances, solve_rows
+from mlm_numba.solving.multilateration import Job, checked_start, solve_distances, solve_rows
 from mlm_numba.solving.results import Result
 from mlm_numba.solving.traces import Traced, wants_trace
 from mlm_numba.solving.weights import Weights
@@ -106,6 +109,7 @@ class MLMRegressor(BaseRegressor):
         shared = fit_readouts(joint)
         fitted = (shared if part is joint else fit_readouts(part) for part in per_target)
         self._adopt(shared.joint, [readout for each in fitted for readout in each.per_target])
+        self._examples = Examples.of(joint, self.reference_indices_)
 
     def _adopt(self, joint: JointReadout, per_target: list[PerTargetReadout]) -> None:
         self._joint, self._per_target = joint, per_target
@@ -116,7 +120,7 @@ class MLMRegressor(BaseRegressor):
         """Predict (n, L), or (n,) if y was 1-D."""
         queries = self._queries(X)
         method = self._method(warn=False)
-        result = self._solve(queries, Job(method))
+        result = self._solve(queries, self._job(method, len(queries), queries))
         refuse_overflow(result.y)
         if method.solver.is_step and (failed := np.count_nonzero(~result.converged)):
             warnings.warn(
@@ -138,14 +142,24 @@ class MLMRegressor(BaseRegressor):
         *,
         objective: Spec = "squared",
         weights: Weights = None,
+        start: ArrayLike | None = None,
+        multistart: bool = False,
+        gtol: float | None = None,
+        random_state: Seed = None,
     ) -> Result:
         """Predict, with diagnostics. An argument left at None takes the model's setting.
 
-        `trace` is True, or the points to trace, as numbers or a mask. `objective` and `weights` are
-        those of `multilaterate`, in scaled units; either one makes "auto" a joint solver.
+        The arguments are those of `multilaterate`. `start` is in your units, and `weights`, `gtol`
+        and an objective's options in scaled ones. Any of them makes "auto" a joint solver.
         """
-        method = self._method(solver, initializer, tol, max_iter, trace, objective, weights)
-        return self._solve(self._queries(X), Job(method, weights, trace))
+        queries = self._queries(X)
+        method = self._method(
+            solver, initializer, tol, max_iter, trace, objective, weights,
+            has_start=start is not None, gtol=gtol, multistart=multistart,
+        )  # fmt: skip
+        return self._solve(
+            queries, self._job(method, len(queries), queries, weights, trace, start, random_state)
+        )
 
     def predict_distances(self, X: ArrayLike) -> Floats:
         """The first stage alone: δ, (n, K), the predicted distances to `references_`."""
@@ -173,12 +187,47 @@ class MLMRegressor(BaseRegressor):
         *,
         objective: Spec = "squared",
         weights: Weights = None,
+        start: ArrayLike | None = None,
+        multistart: bool = False,
+        gtol: float | None = None,
+        random_state: Seed = None,
+        inputs: ArrayLike | None = None,
     ) -> Result:
-        """The second stage alone, to compare joint solvers on one `predict_distances`."""
+        """The second stage alone, to compare joint solvers on one `predict_distances`.
+
+        `inputs` are the queries behind the distances, for initialisers that ask about them.
+        """
         check_is_fitted(self)
-        method = self._method(solver, initializer, tol, max_iter, trace, objective, weights)
-        job = Job(method, weights, trace, self.n_jobs, self._seed)
+        method = self._method(
+            solver, initializer, tol, max_iter, trace, objective, weights,
+            has_start=start is not None, gtol=gtol, multistart=multistart,
+        )  # fmt: skip
+        queries, n = None if inputs is None else self._queries(inputs), len(np.asarray(distances))
+        if queries is not None and len(queries) != n:
+            raise ValueError(f"inputs has {len(queries)} rows, but distances has {n}.")
+        job = self._job(method, n, queries, weights, trace, start, random_state)
         return self._in_user_units(solve_distances(self._joint.frame, distances, job))
+
+    def _job(
+        self,
+        method: Method,
+        n: int,
+        X: np.ndarray | None,
+        weights: Weights = None,
+        trace: Traced = False,
+        start: ArrayLike | None = None,
+        random_state: Seed = None,
+    ) -> Job:
+        if any(part.learns for part in method.initializers):
+            fitted = (self._examples.fitted(p) if p.learns else p for p in method.initializers)
+            method = method._replace(initializers=tuple(fitted))
+        if start is not None:
+            start = self._targets.apply(checked_start(start, n, self.references_.shape[1]))
+        per_row: dict[str, Any] = {}
+        if X is not None:
+            per_row = {"inputs": X.__getitem__, "linear": partial(_linear, self._per_target, X)}
+        seed = self._seed if random_state is None else draw_seed(random_state)
+        return Job(method, weights, trace, self.n_jobs, seed, start, per_row)
 
     def _method(
         self,
@@ -190,10 +239,14 @@ class MLMRegressor(BaseRegressor):
         objective: Spec = "squared",
         weights: Weights = None,
         warn: bool = True,
+        **iterating: Any,
     ) -> Method:
         return choose_method(
             self._asked_for("solver", solver),
-            self._asked_for("initializer", initializer),
+            # A start replaces the model's own initialiser.
+            None
+            if initializer is None and iterating.get("has_start")
+            else self._asked_for("initializer", initializer),
             self.tol if tol is None else tol,
             self.max_iter if max_iter is None else max_iter,
             wants_trace(trace),
@@ -201,6 +254,7 @@ class MLMRegressor(BaseRegressor):
             objective=objective,
             # The model's own initialiser may go unused under another solver.
             warn=warn and (initializer is not None or solver is None),
+            **iterating,
         )
 
     def _threads(self, queries: np.ndarray) -> int:
@@ -214,30 +268,61 @@ class MLMRegressor(BaseRegressor):
         n_jobs = self._threads(X) if job.method.objective.is_j else self.n_jobs
         result = solve_rows(
             joint.frame, lambda rows: joint.output_distances(X[rows]), len(X),
-            joint.block_height(), job._replace(n_jobs=n_jobs, seed=self._seed),
+            joint.block_height(), job._replace(n_jobs=n_jobs),
         )  # fmt: skip
         return self._in_user_units(result)
 
     def _solve_per_target(self, X: np.ndarray, method: Method) -> Result:
-        n_targets = self.references_.shape[1]
+        n_targets, readouts = self.references_.shape[1], self._per_target
         result = Result.empty(len(X), n_targets, method, per_target=True)
 
         def work(rows: slice) -> None:
             out = result.with_arrays(lambda array: array[rows])
-            for first_stage, readouts in groupby(self._per_target, lambda each: each.first_stage):
-                weights = first_stage(X[rows])
-                for readout in readouts:
-                    readout.solve(weights, method, out)
+            for readout, weights in _with_weights(readouts, X[rows]):
+                readout.solve(weights, method, out)
+
+        def find_eigenvalues(of: Result) -> Floats:
+            found = np.empty(of.y.shape)
+            for rows in blocks(len(X), 256):
+                for readout, weights in _with_weights(readouts, X[rows]):
+                    y = of.y[rows][:, readout.targets]
+                    found[rows, readout.targets] = readout.curvatures(weights, y)
+            return found
 
         map_blocks(work, blocks(len(X), self._joint.block_height()), self._threads(X))
-        if n_targets > 1:
-            return result
-        flat = result.with_arrays(lambda array: array[:, 0])
-        flat.y = result.y
-        return flat
+        if n_targets == 1:
+            y, result = result.y, result.with_arrays(lambda array: array[:, 0])
+            result.y = y
+        result.find_eigenvalues = find_eigenvalues
+        return result
 
     def _in_user_units(self, result: Result) -> Result:
-        result.y = self._unscaled(result.y)
+        for each in result, *result.ends:
+            each.y = self._unscaled(each.y)
+            each.find_eigenvalues = partial(_from_user_units, self._targets, each.find_eigenvalues)
         if result.trace is not None:
             result.trace.to_user_units = self._targets.undo
         return result
+
+
+def _from_user_units(targets: Scaling, find_eigenvalues: Any, result: Result) -> Floats:
+    y = targets.apply(result.y.reshape(len(result.y), len(targets.span)))
+    return find_eigenvalues(replace(result, y=y))
+
+
+def _with_weights(
+    readouts: list[PerTargetReadout], X: np.ndarray
+) -> Iterator[tuple[PerTargetReadout, Floats]]:
+    """Each readout with its weights for X, which those of one first stage share."""
+    for first_stage, sharing in groupby(readouts, lambda each: each.first_stage):
+        weights = first_stage(X)
+        for readout in sharing:
+            yield readout, weights
+
+
+def _linear(readouts: list[PerTargetReadout], X: np.ndarray, rows: slice) -> Floats:
+    y = np.empty((len(X[rows]), 1 + max(readout.targets.max() for readout in readouts)))
+    for block in blocks(len(y), 256):
+        for readout, weights in _with_weights(readouts, X[rows][block]):
+            y[block, readout.targets] = readout.linear(weights)
+    return y

@@ -1,5 +1,6 @@
 import numpy as np
 
+from mlm_numba.arrays import InputError
 from mlm_numba.registry import register_objective
 from mlm_numba.runtime.jit import inner_kernel
 
@@ -13,6 +14,8 @@ def robust(
 
     It is halved where the range is too long, since obstacles only ever lengthen one.
     """
+    if not sigma >= 0:
+        raise InputError("The sigma of robust must be positive.")
     per_s = 1 / (sigma if sigma else usual_noise(delta, typical))
     e = (d - delta) * per_s
     root, share = np.sqrt(1 + e * e), 0.5 if e < 0 else 1.0

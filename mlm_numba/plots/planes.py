@@ -142,7 +142,9 @@ def _descend(trace: Trace, point: int, z: Floats) -> np.ndarray:
     for rows in blocks(len(z), max(BLOCK // len(trace.problem.frame.u), 1)):
         ends = status.Outcome.empty(len(z[rows]))
         problem = trace.problem.select(np.full(len(ends.codes), query))
-        iterate(trace.solver, problem, z[rows], trace.tol, trace.max_iter, ends, UNTRACED)
+        iterate(
+            trace.solver, problem, z[rows], trace.tol, trace.max_iter, ends, UNTRACED, trace.gtol
+        )
         codes.append(ends.codes)
     return np.concatenate(codes)
 

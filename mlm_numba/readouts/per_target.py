@@ -10,12 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlm_numba.arrays import Floats, Ints
+from mlm_numba.arrays import Floats, Ints, floats
 from mlm_numba.readouts.references import References
 from mlm_numba.reduced import make_frame
 from mlm_numba.regression.first_stage import FirstStage
 from mlm_numba.regression.responses import WeightedValues
 from mlm_numba.regression.target_gaps import NONE_LEFT_OUT, LeftOut
+from mlm_numba.runtime import blas
 from mlm_numba.runtime.jit import inner_kernel, vector_kernel
 from mlm_numba.runtime.stages import stage
 from mlm_numba.runtime.threads import built_once
@@ -88,6 +89,21 @@ class PerTargetReadout:
         with stage("δ"):
             return _reduce(weights, self.values, self.constant)
 
+    def linear(self, weights: Floats) -> Floats:
+        """w Y, the Extreme MLM's prediction, (n, L)."""
+        w, values, means = self.left_out(weights), self.values, []
+        for target, own in enumerate(map(slice, values.starts, values.starts[1:])):
+            y = self.centres[target] + self.units[target] * values.u[own]
+            means.append(np.bincount(values.sources[own], values.shares[own] * y, len(w)))
+        return blas.product(np.array(means), floats(w)).T
+
+    def curvatures(self, weights: Floats, y: Floats) -> Floats:
+        """Each target's J″ at its answer in y, (n, L)."""
+        z, c = (y - self.centres) / self.units, self.reduce(self.left_out(weights))[0]
+        return np.where(
+            self.constant, np.nan, 4 * self.cost_units / self.units**2 * (3 * z**2 + c + 2)
+        )
+
     def solve(self, weights: Floats, method: Method, out: Result) -> None:
         """Fill this readout's targets in `out`, from what its first stage gives for the queries."""
         c, b, variance = self.reduce(self.left_out(weights))
@@ -102,8 +118,8 @@ def _copy_out(
     reduced: tuple, centres: Floats, units: Floats, cost_units: Floats, targets: Ints, out: tuple
 ) -> None:
     """From one flat block in reduced units to the targets' columns, in scaled units."""
-    z, reduced_cost, reduced_n_iter, reduced_codes, reduced_ambiguous, _ = reduced
-    y, cost, n_iter, codes, ambiguous, cost_unit = out
+    z, reduced_cost, reduced_n_iter, _, reduced_codes, reduced_ambiguous, _ = reduced
+    y, cost, n_iter, _, codes, ambiguous, cost_unit = out
     for q in range(len(y)):
         for target, j in enumerate(targets):
             i = q * len(targets) + target

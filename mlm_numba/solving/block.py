@@ -5,75 +5,63 @@ from typing import Any
 
 import numpy as np
 
-from mlm_numba.arrays import Bools, Floats, read_only
-from mlm_numba.dense.problem import DenseProblem
+from mlm_numba.arrays import Floats, read_only
 from mlm_numba.parts import Part
 from mlm_numba.reduced import (
     SINGLE_TARGET,
-    Frame,
     Minimum,
     Problem,
     is_ambiguous,
-    reduce,
     reduced_cost,
 )
 from mlm_numba.runtime.jit import inner_kernel, kernel
 from mlm_numba.runtime.stages import stage
 from mlm_numba.solving import status
 from mlm_numba.solving.dense_block import solve_dense_block
-from mlm_numba.solving.driver import UNTRACED, iterate
+from mlm_numba.solving.driver import iterate
 from mlm_numba.solving.method import Method
+from mlm_numba.solving.queries import Block, Logged
 from mlm_numba.solving.results import Result
 
 
-def solve_block(
-    frame: Frame,
-    distances: Floats,
-    method: Method,
-    seed: tuple[int, int],
-    traced: Bools,
-    out: Result,
-) -> tuple[Problem, Floats | None]:
-    """Fill `out`. Returns the reduced problem and the driver's log, for traces."""
-    given, solver = (read_only(frame.references), read_only(distances)), method.solver
-    with stage("reduction"):
-        problem = reduce(frame, given[1])
-    if math.isnan(problem.c.sum()) and not len(traced) and (gaps := np.isnan(distances)).any():
-        _solve_with_gaps(frame, given[1], np.asarray(gaps.any(axis=1)), method, seed, out)
-        return problem, None
+def solve_block(block: Block, method: Method, out: Result) -> Logged:
+    """Fill `out`."""
+    if block.weights is not None or not method.objective.is_j:
+        return solve_dense_block(block, method, out)
+    problem, solver = block.reduced, method.solver
+    if math.isnan(problem.c.sum()) and not len(block.traced) and np.isnan(block.distances).any():
+        _solve_with_gaps(block, method, out)
+        return None
     if method.initializers:
         with stage("start"):
-            z = _best_start(given, problem, method, seed)
+            z = _best_start(block, method)
     if not solver.is_step:
-        start = frame.from_reduced(z) if method.initializers else None
-        _solve_at_once(given, problem, start, method, out)
-        return problem, None
+        start = block.frame.from_reduced(z) if method.initializers else None
+        _record(_call(solver, block, method, start=start), problem, method, out)
+        return None
     with stage("iterations"):
-        log = iterate(solver, problem, z, method.tol, method.max_iter, out.outcome, traced)
+        stopping = method.tol, method.max_iter
+        log = iterate(solver, problem, z, *stopping, out.outcome, block.traced, method.gtol)
     _finish(problem, z, out)
-    return problem, log
+    return (problem.select(block.traced), log) if len(block.traced) else None
 
 
-def _solve_with_gaps(
-    frame: Frame,
-    distances: Floats,
-    incomplete: Bools,
-    method: Method,
-    seed: tuple[int, int],
-    out: Result,
-) -> None:
+def _solve_with_gaps(block: Block, method: Method, out: Result) -> None:
     """Complete rows keep the reduced form, so that their answers do not depend on the others."""
-    for rows in np.flatnonzero(~incomplete), np.flatnonzero(incomplete):
-        if not len(rows):
-            continue
-        part = Result.empty(len(rows), out.y.shape[1], method)
-        if incomplete[rows[0]]:
-            dense = DenseProblem.of(frame, distances[rows], None, method.objective)
-            solve_dense_block(dense, method, seed, UNTRACED, part)
-        else:
-            solve_block(frame, distances[rows], method, seed, UNTRACED, part)
-        for whole, some in zip(out.arrays, part.arrays, strict=True):
-            whole[rows] = some
+    incomplete = np.isnan(block.distances).any(axis=1)
+    for marked, solve in (~incomplete, solve_block), (incomplete, solve_dense_block):
+        if len(rows := np.flatnonzero(marked)):
+            part = Result.empty(len(rows), out.y.shape[1], method)
+            solve(block.select(rows), method, part)
+            for whole, some in zip(out.arrays, part.arrays, strict=True):
+                whole[rows] = some
+
+
+def _call(part: Part, block: Block, method: Method, *more: Any, start: Any = None) -> Any:
+    dense = block.dense(method.objective) if "dense" in part.asks_for else None
+    given = read_only(block.frame.references), block.distances, *more
+    with stage("iterations" if part.kind == "solver" else "start"):
+        return part(*given, problem=block.reduced, start=start, dense=dense, **block.per_row)
 
 
 def solve_single_targets(c: Floats, b: Floats, variance: Floats, method: Method) -> Result:
@@ -83,18 +71,15 @@ def solve_single_targets(c: Floats, b: Floats, variance: Floats, method: Method)
     """
     out = Result.empty(c.size, 1, method)
     problem = Problem(SINGLE_TARGET, c.ravel(), b.reshape(-1, 1), variance.ravel())
-    _solve_at_once((None, None), problem, None, method, out)
+    with stage("iterations"):
+        answers = method.solver(None, None, problem=problem)
+    _record(answers, problem, method, out)
     return out
 
 
-def _solve_at_once(
-    given: tuple[Any, Any], problem: Problem, start: Floats | None, method: Method, out: Result
-) -> None:
-    """Run a solver of whole blocks."""
+def _record(answers: Any, problem: Problem, method: Method, out: Result) -> None:
+    """Check and record what a solver of whole blocks has returned."""
     solver, frame = method.solver, problem.frame
-    with stage("iterations"):
-        dense = _as_dense(solver, problem, given[1], method)
-        answers = solver(*given, problem=problem, start=start, dense=dense)
     if isinstance(answers, Minimum):
         z = solver.shaped(answers.z, problem.b.shape)
         out.n_iter[:], out.codes[:] = answers.n_iter, status.CONVERGED
@@ -110,16 +95,13 @@ def _solve_at_once(
     np.copyto(out.y, y, where=(out.codes != status.NON_FINITE)[:, None])
 
 
-def _best_start(
-    given: tuple[Floats, Floats], problem: Problem, method: Method, seed: tuple[int, int]
-) -> Floats:
-    frame, n, n_targets = problem.frame, len(problem.c), len(problem.frame.centre)
-    rng = np.random.default_rng(seed) if method.uses_rng else None
+def _best_start(block: Block, method: Method) -> Floats:
+    frame, problem = block.frame, block.reduced
+    n, n_targets = len(problem.c), len(frame.centre)
+    rng = np.random.default_rng(block.seed) if method.uses_rng else None
     z, lowest = np.empty(problem.b.shape), np.empty(n)
     for part in method.initializers:
-        dense = _as_dense(part, problem, given[1], method)
-        returned = part(*given, rng, problem=problem, dense=dense)
-        starts = part.shaped(returned, (n, n_targets), several=True)
+        starts = part.shaped(_call(part, block, method, rng), (n, n_targets), several=True)
         finite = _keep_lowest(
             starts.reshape(n, -1, n_targets), frame.centre, frame.unit, frame.axes,
             frame.eigenvalues, problem.c, problem.b, problem.variance,
@@ -128,12 +110,6 @@ def _best_start(
         if not finite:
             raise part.broken("returned NaN or infinity")
     return z
-
-
-def _as_dense(part: Part, problem: Problem, distances: Floats, method: Method) -> Any:
-    if "dense" in part.asks_for:
-        return DenseProblem.of(problem.frame, distances, None, method.objective)
-    return None
 
 
 @kernel
@@ -176,7 +152,7 @@ def _write_answers(
     centre: Floats, unit: float, axes: Floats, eigenvalues: Floats, cost_unit: float,
     c: Floats, b: Floats, variance: Floats, z: Floats, out: tuple[np.ndarray, ...],
 ) -> None:  # fmt: skip
-    y, cost, _, codes, ambiguous, cost_units = out
+    y, cost, _, _, codes, ambiguous, cost_units = out
     for q in range(len(z)):
         reduced = reduced_cost(z[q], eigenvalues, c[q], b[q]) + variance[q]
         finite = np.isfinite(reduced)

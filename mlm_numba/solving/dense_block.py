@@ -13,26 +13,29 @@ from mlm_numba.runtime.stages import stage
 from mlm_numba.solving import status
 from mlm_numba.solving.driver import iterate
 from mlm_numba.solving.method import Method
+from mlm_numba.solving.queries import Block, Logged
 from mlm_numba.solving.results import Result
 
 
-def solve_dense_block(
-    dense: DenseProblem, method: Method, seed: tuple[int, int], traced: Bools, out: Result
-) -> Floats | None:
-    """Fill `out`. Returns the driver's log, for traces."""
-    frame, solver, log = dense.frame, method.solver, None
+def solve_dense_block(block: Block, method: Method, out: Result) -> Logged:
+    """Fill `out`."""
+    dense, frame, solver, logged = block.dense(method.objective), block.frame, method.solver, None
     with stage("start"):
-        z = _best_start(dense, method, seed)
+        z = _best_start(dense, block, method)
     with stage("iterations"):
         if solver.is_step:
-            log = iterate(solver, dense, z, method.tol, method.max_iter, out.outcome, traced)
+            stopping = method.tol, method.max_iter
+            log = iterate(solver, dense, z, *stopping, out.outcome, block.traced, method.gtol)
+            logged = (dense.select(block.traced), log) if len(block.traced) else None
             out.y[:] = frame.from_reduced(z)
         else:
-            _solve_at_once(dense, frame.from_reduced(z), method, out)
+            _solve_at_once(dense, block, frame.from_reduced(z), method, out)
     with stage("result"):
         failed = out.codes == status.NON_FINITE
+        if method.objective.is_j and (dense.weights == 1).all():  # as for complete rows
+            out.cost_unit[:] = frame.cost_unit * dense.heard.mean(axis=1)
         out.y[failed], out.ambiguous[:] = np.nan, _are_ambiguous(dense, out.y) & ~failed
-    return log
+    return logged
 
 
 class _View(NamedTuple):
@@ -74,34 +77,61 @@ def _checked(part: Part, returned: Any, view: _View, several: bool = False) -> F
     return y
 
 
-def _best_start(dense: DenseProblem, method: Method, seed: tuple[int, int]) -> Floats:
-    """Of all the initialisers' starts, the one with the lowest objective."""
-    rng = np.random.default_rng(seed) if method.uses_rng else None
-    z, lowest = np.zeros((len(dense), dense.frame.axes.shape[1])), np.full(len(dense), np.inf)
+def _call(
+    part: Part, view: _View, dense: DenseProblem, block: Block, *more: Any, **offered: Any
+) -> Any:
+    offered |= {name: values[view.rows] for name, values in block.per_row.items()}
+    return part(
+        view.references, view.distances, *more, problem=view.problem, dense=dense, **offered
+    )
+
+
+def _starts(dense: DenseProblem, block: Block, method: Method) -> Iterator[tuple[Ints, Floats]]:
+    """Some rows, and one initialiser's starts for them: (rows, n_starts, L)."""
+    rng = np.random.default_rng(block.seed) if method.uses_rng else None
     for part in method.initializers:
         for view in _views(part, dense):
-            rows, given = view.rows, (view.references, view.distances, rng)
-            starts = _checked(part, part(*given, problem=view.problem, dense=dense), view, True)
-            starts = dense.frame.to_reduced(starts.reshape(-1, starts.shape[-1]))
-            n_starts = len(starts) // len(rows)
-            if n_starts == len(method.initializers) == 1:
-                z[rows] = starts
-                continue
-            costs = dense.costs(starts, np.repeat(rows, n_starts))
-            costs = np.where(np.isnan(costs), np.inf, costs)
-            best = n_starts * np.arange(len(rows)) + costs.reshape(len(rows), -1).argmin(axis=1)
-            better = costs[best] < lowest[rows]
-            z[rows[better]], lowest[rows[better]] = starts[best[better]], costs[best[better]]
+            starts = _checked(part, _call(part, view, dense, block, rng), view, several=True)
+            yield view.rows, starts.reshape(len(starts), -1, starts.shape[-1])
+
+
+def every_start(block: Block, method: Method) -> Floats:
+    """(n, n_starts, L), with NaN after the last start of a query that has fewer."""
+    found = list(_starts(block.dense(method.objective), block, method))
+    n_starts = np.zeros(len(block.distances), np.intp)
+    for rows, starts in found:
+        n_starts[rows] += starts.shape[1]
+    every = np.full((len(n_starts), max(n_starts.max(), 1), len(block.frame.centre)), np.nan)
+    for rows, starts in reversed(found):
+        n_starts[rows] -= starts.shape[1]
+        every[rows[:, None], n_starts[rows, None] + np.arange(starts.shape[1])] = starts
+    return every
+
+
+def _best_start(dense: DenseProblem, block: Block, method: Method) -> Floats:
+    """Of all the initialisers' starts, the one with the lowest objective."""
+    z, lowest = np.zeros((len(dense), dense.frame.axes.shape[1])), np.full(len(dense), np.inf)
+    for rows, given in _starts(dense, block, method):
+        n_starts, starts = given.shape[1], dense.frame.to_reduced(given.reshape(-1, given.shape[2]))
+        if n_starts == len(method.initializers) == 1:
+            z[rows] = starts
+            continue
+        costs = dense.costs(starts, np.repeat(rows, n_starts))
+        costs = np.where(np.isnan(costs), np.inf, costs)
+        best = n_starts * np.arange(len(rows)) + costs.reshape(len(rows), -1).argmin(axis=1)
+        better = costs[best] < lowest[rows]
+        z[rows[better]], lowest[rows[better]] = starts[best[better]], costs[best[better]]
     return z
 
 
-def _solve_at_once(dense: DenseProblem, starts: Floats, method: Method, out: Result) -> None:
+def _solve_at_once(
+    dense: DenseProblem, block: Block, starts: Floats, method: Method, out: Result
+) -> None:
     """Run a solver of whole blocks, and judge its answers by the objective."""
     solver, vouched = method.solver, False
     out.y[:] = np.nan
     for view in _views(solver, dense):
-        offered = {"problem": view.problem, "start": starts[view.rows], "dense": dense}
-        answers = solver(view.references, view.distances, **offered)
+        answers = _call(solver, view, dense, block, start=starts[view.rows])
         if isinstance(answers, Minimum) and view.problem is not None:
             z = solver.shaped(answers.z, view.problem.b.shape)
             out.n_iter[view.rows], answers = answers.n_iter, view.problem.frame.from_reduced(z)

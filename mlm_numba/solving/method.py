@@ -4,11 +4,18 @@ import warnings
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from mlm_numba.arrays import check_count, check_non_negative
+from mlm_numba.arrays import Floats, check_count, check_non_negative
 from mlm_numba.parts import Part, Spec
 from mlm_numba.registry import INITIALIZERS, OBJECTIVES, SOLVERS, listed
 
 Starts = Spec | Sequence[Spec] | None
+
+
+def _given(references: object, distances: object, rng: object, given_start: Floats) -> Floats:
+    return given_start
+
+
+GIVEN_START = Part("initializer", "start", _given, weighted=True, uses_rng=False)
 
 
 class Method(NamedTuple):
@@ -17,6 +24,8 @@ class Method(NamedTuple):
     objective: Part
     tol: float
     max_iter: int
+    gtol: float = 0.0
+    multistart: bool = False
 
     @property
     def initializer_name(self) -> str | None:
@@ -36,11 +45,18 @@ def choose_method(
     default: str,
     objective: Spec = "squared",
     warn: bool = True,
+    *,
+    has_start: bool = False,
+    gtol: float | None = None,
+    multistart: bool = False,
 ) -> Method:
-    """`default` is what "auto" means on J, when neither an initialiser nor a trace is asked for."""
+    """`default` is what "auto" means on J, when nothing is asked for that needs iterations."""
+    if has_start:
+        initializer = [GIVEN_START, *([] if initializer is None else listed(initializer))]
     goal = OBJECTIVES.resolve(objective)
     if isinstance(solver, str) and solver == "auto":
         closed_form = goal.is_j and not tracing and initializer is None
+        closed_form &= gtol is None and not multistart
         solver = default if closed_form else "damped_newton"
     part = SOLVERS.resolve(solver)
     if part.only_j and not goal.is_j:
@@ -60,11 +76,12 @@ def choose_method(
     if not part.takes_start:
         starts = ()
         if initializer is not None and warn:
-            message = f"The solver {part.name!r} takes no start, so the initializer is ignored."
+            what = "start" if has_start else "initializer"
+            message = f"The solver {part.name!r} takes no start, so the {what} is ignored."
             warnings.warn(message, stacklevel=3)
-    return Method(
-        part, starts, goal, check_non_negative(tol, "tol"), check_count(max_iter, "max_iter", 0)
-    )
+    tol, max_iter = check_non_negative(tol, "tol"), check_count(max_iter, "max_iter", 0)
+    gtol = 0.0 if gtol is None else check_non_negative(gtol, "gtol")
+    return Method(part, starts, goal, tol, max_iter, gtol, bool(multistart and starts))
 
 
 def _resolve_starts(initializer: Starts) -> tuple[Part, ...]:

@@ -1,23 +1,26 @@
 """Many queries against one set of references."""
 
 import warnings
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mlm_numba.arrays import Bools, Floats, Seed, as_matrix, draw_seed, floats
+from mlm_numba.arrays import Bools, Floats, Seed, as_matrix, draw_seed, floats, read_only
 from mlm_numba.dense.problem import DenseProblem
-from mlm_numba.parts import Spec
-from mlm_numba.reduced import Frame, Problem, make_frame, reduce
+from mlm_numba.parts import PER_ROW, Spec
+from mlm_numba.reduced import Frame, make_frame, reduce
 from mlm_numba.runtime import memory
 from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
 from mlm_numba.solving import status
 from mlm_numba.solving.block import solve_block
-from mlm_numba.solving.dense_block import solve_dense_block
 from mlm_numba.solving.driver import TRACE_REMEDY, UNTRACED, Outcome, iterate
+from mlm_numba.solving.hessians import hessian_eigenvalues
 from mlm_numba.solving.method import Method, Starts, choose_method
+from mlm_numba.solving.multistart import join_ends, solve_from_every_start
+from mlm_numba.solving.queries import Block, Logged
 from mlm_numba.solving.results import Result
 from mlm_numba.solving.traces import Trace, Traced, join_blocks, traced_mask, wants_trace
 from mlm_numba.solving.weights import Weights, block_weights
@@ -34,6 +37,9 @@ def multilaterate(
     *,
     objective: Spec = "squared",
     weights: Weights = None,
+    start: ArrayLike | None = None,
+    multistart: bool = False,
+    gtol: float | None = None,
     n_jobs: int | None = -1,
     random_state: Seed = None,
 ) -> Result:
@@ -54,18 +60,23 @@ def multilaterate(
     trace : True, or the points to trace, as numbers or a mask.
     objective : "squared", which is J; "range", "huber(scale=0.5)", "robust" or your own.
     weights : of the objective's terms: (K,), (n, K), or "inverse_square" for 1 / δ².
+    start : your own starts, (n, L) or (n, n_starts, L), beside those of any initialiser you name.
+    multistart : run every start to its end, keep the best and sum the work. `ends` has them all.
+    gtol : also stop where the objective's gradient is no longer than this.
     n_jobs : threads; -1 is all cores.
     random_state : seeds the initialisers. The draws do not depend on `n_jobs`.
     """
     references = as_matrix(references, "references", "(K, L)")
     if not references.size:
         raise ValueError(f"references is empty: its shape is {references.shape}.")
-    tracing = wants_trace(trace)
-    method = choose_method(solver, initializer, tol, max_iter, tracing, "exact", objective)
+    method = choose_method(
+        solver, initializer, tol, max_iter, wants_trace(trace), "exact", objective,
+        has_start=start is not None, gtol=gtol, multistart=multistart,
+    )  # fmt: skip
     frame = make_frame(references)
     # A solve that draws nothing leaves NumPy's global generator alone.
     seed = draw_seed(random_state) if method.uses_rng or random_state is not None else 0
-    return solve_distances(frame, distances, Job(method, weights, trace, n_jobs, seed))
+    return solve_distances(frame, distances, Job(method, weights, trace, n_jobs, seed, start))
 
 
 class Job(NamedTuple):
@@ -76,6 +87,8 @@ class Job(NamedTuple):
     trace: Traced = False
     n_jobs: int | None = 1
     seed: int = 0
+    start: ArrayLike | None = None
+    per_row: Mapping[str, Callable[[slice], np.ndarray]] = {}  # what an estimator can tell parts
 
 
 class Distances:
@@ -144,32 +157,78 @@ def solve_rows(
     weights_of = block_weights(job.weights, n, size)
     is_dense = weights_of is not None or not method.objective.is_j
     traced = traced_mask(job.trace, n, n_targets, size * is_dense) if tracing else UNTRACED
-    result = Result.empty(n, n_targets, method)
+    per_row, result = _per_row(job, n, n_targets), Result.empty(n, n_targets, method)
+    solve = partial(solve_from_every_start, solve_block) if method.multistart else solve_block
     logged: list[int] = []
+    ends: list[tuple[slice, list[Result]]] = []
 
-    def work(rows: slice) -> tuple[Problem | DenseProblem, Floats] | None:
-        out = result if rows == slice(0, n) else result.with_arrays(lambda array: array[rows])
-        distances, seed = distances_of(rows), (job.seed, rows.start)
-        problem: Problem | DenseProblem
-        if is_dense:
-            weights = weights_of(rows, distances) if weights_of else None
-            problem = DenseProblem.of(frame, floats(distances), weights, method.objective)
-            log = solve_dense_block(problem, method, seed, traced[rows], out)
-        else:
-            problem, log = solve_block(frame, distances, method, seed, traced[rows], out)
-        if not tracing or log is None:
-            return None
-        logged.append(log.size)
-        memory.require(sum(logged), "The trace", TRACE_REMEDY)
-        return problem.select(traced[rows]), log
+    def block_of(rows: slice, asked: Mapping[str, Any]) -> Block:
+        distances = read_only(distances_of(rows))
+        weights = weights_of(rows, distances) if weights_of else None
+        known = {name: read_only(values_of(rows)) for name, values_of in asked.items()}
+        return Block(frame, distances, weights, known, (job.seed, rows.start), traced[rows])
+
+    def work(rows: slice) -> Logged:
+        whole = rows == slice(0, n) and not method.multistart
+        out = result if whole else result.with_arrays(lambda array: array[rows])
+        piece = solve(block_of(rows, per_row), method, out)
+        ends.append((rows, out.ends))
+        if piece:
+            logged.append(piece[1].size)
+            memory.require(sum(logged), "The trace", TRACE_REMEDY)
+        return piece
+
+    def find_eigenvalues(of: Result) -> Floats:
+        def problem_of(rows: slice) -> DenseProblem:
+            return block_of(rows, {}).dense(method.objective)
+
+        return hessian_eigenvalues(problem_of, height, of.y, of.cost, of.cost_unit)
 
     pieces = list(filter(None, map_blocks(work, blocks(n, height), thread_count(job.n_jobs))))
+    if method.multistart:
+        join_ends(ends, result, method)
+    for each in result, *result.ends:
+        each.find_eigenvalues = find_eigenvalues
     if pieces:
-        problem, log = join_blocks(pieces)
+        problem, log = join_blocks(pieces, len(method.solver.columns))
         points = np.flatnonzero(traced)
-        result.trace = Trace(points, problem, log, method.solver, method.tol, method.max_iter)
+        stopping = method.tol, method.max_iter, method.gtol
+        result.trace = Trace(points, problem, log, method.solver, *stopping, n)
     _refuse_broken_step(method, result)
     return result
+
+
+def _per_row(job: Job, n: int, n_targets: int) -> dict[str, Callable[[slice], np.ndarray]]:
+    """Where to get each thing that a part asks to know about its block's rows."""
+    parts, known = (job.method.solver, *job.method.initializers), dict(job.per_row)
+    if job.start is not None:
+        known["given_start"] = checked_start(job.start, n, n_targets).__getitem__
+    asked: dict[str, Callable[[slice], np.ndarray]] = {}
+    for part in parts:
+        wanted = part.asks_for.intersection(PER_ROW)
+        if part.learns or not wanted <= known.keys():
+            raise ValueError(
+                f"The {part.kind} {part.name!r} needs an estimator and its queries: use "
+                "model.solve(X), or model.solve_distances(delta, inputs=X)."
+            )
+        asked |= {name: known[name] for name in wanted}
+    return asked
+
+
+def checked_start(start: ArrayLike, n: int, n_targets: int) -> Floats:
+    """As (n, n_starts, L)."""
+    y = floats(start)
+    shape = (*y.shape, 1) if y.ndim == 1 and n_targets == 1 else y.shape
+    if len(shape) not in (2, 3) or (shape[0], shape[-1]) != (n, n_targets) or 0 in shape[1:]:
+        raise ValueError(
+            f"start has shape {y.shape}, but must be ({n}, {n_targets}) or "
+            f"({n}, n_starts, {n_targets})."
+        )
+    if not np.isfinite(y).all():
+        raise ValueError(
+            f"start must be finite, but row {np.argwhere(~np.isfinite(y))[0, 0]} is not."
+        )
+    return y.reshape(n, shape[1] if len(shape) == 3 else 1, n_targets)
 
 
 def _refuse_broken_step(method: Method, result: Result) -> None:

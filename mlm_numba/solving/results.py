@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -29,17 +30,20 @@ class Result:
     y : the answers, in the user's units.
     cost : the objective at the answer. From an estimator, it is in scaled units.
     n_iter : steps tried, rejected ones included.
+    n_evals : evaluations of the objective by an iterative solver, line searches included.
     converged : whether the answer is a minimum, local or global.
     status : why the solver stopped, by name; `codes` holds the same as integers.
     ambiguous : whether the global minimum is a mirror pair or a continuum, or gaps have left too
         few distances.
     solver, initializer, objective : the names of what ran.
     trace : the iterations, if they were asked for.
+    ends : under `multistart`, a `Result` for each start.
     """
 
     y: Floats
     cost: Floats
     n_iter: Ints
+    n_evals: Ints
     codes: np.ndarray
     ambiguous: Bools
     cost_unit: Floats  # K ρ⁴ for J, where ρ is the references' RMS radius; its like for the others
@@ -47,6 +51,8 @@ class Result:
     initializer: str | None
     objective: str
     trace: Trace | None = None
+    ends: list[Result] = field(default_factory=list)
+    find_eigenvalues: Callable[[Result], Floats] | None = None  # it holds on to the queries
 
     @classmethod
     def empty(cls, n: int, n_targets: int, method: Method, per_target: bool = False) -> Result:
@@ -54,6 +60,7 @@ class Result:
         return cls(
             np.empty((n, n_targets)),
             np.empty(shape),
+            np.zeros(shape, np.intp),
             np.zeros(shape, np.intp),
             np.zeros(shape, np.int8),
             np.empty(shape, bool),
@@ -65,17 +72,38 @@ class Result:
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
-        return self.y, self.cost, self.n_iter, self.codes, self.ambiguous, self.cost_unit
+        return (
+            self.y,
+            self.cost,
+            self.n_iter,
+            self.n_evals,
+            self.codes,
+            self.ambiguous,
+            self.cost_unit,
+        )
 
     @property
     def outcome(self) -> status.Outcome:
-        return status.Outcome(self.n_iter, self.codes, self.cost, self.cost_unit)
+        return status.Outcome(self.n_iter, self.n_evals, self.codes, self.cost, self.cost_unit)
 
     def with_arrays(self, change: Callable[[np.ndarray], np.ndarray]) -> Result:
         """With a view of each of its arrays, through which part of it can be filled."""
-        y, cost, n_iter, codes, ambiguous, cost_unit = map(change, self.arrays)
+        y, cost, n_iter, n_evals, codes, ambiguous, cost_unit = map(change, self.arrays)
         names = self.solver, self.initializer, self.objective
-        return Result(y, cost, n_iter, codes, ambiguous, cost_unit, *names)
+        return Result(y, cost, n_iter, n_evals, codes, ambiguous, cost_unit, *names)
+
+    @cached_property
+    def hessian_eigenvalues(self) -> Floats:
+        """Those of the objective at each answer, ascending, in the units of `cost`.
+
+        They are worked out when first read, from the queries that the solve was given.
+        """
+        if self.find_eigenvalues is None:
+            raise ValueError("Read hessian_eigenvalues before a result is pickled or copied.")
+        return self.find_eigenvalues(self)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"find_eigenvalues": None}
 
     @property
     def converged(self) -> Bools:
@@ -109,7 +137,7 @@ class Result:
         """The diagnostics, a row per point, or per point and target where they differ."""
         import pandas as pd
 
-        names = ("cost", "n_iter", "converged", "status", "ambiguous")
+        names = ("cost", "n_iter", "n_evals", "converged", "status", "ambiguous")
         index = pd.RangeIndex(len(self.cost), name="point")
         if self.cost.ndim == 2:
             levels = [index, range(self.cost.shape[1])]

@@ -27,13 +27,20 @@ class Outcome(NamedTuple):
     """What a solve records per query. Reduced J's costs are left to be worked out afterwards."""
 
     n_iter: Ints
+    n_evals: Ints
     codes: np.ndarray
     cost: Floats
     cost_unit: Floats
 
     @classmethod
     def empty(cls, n: int) -> "Outcome":
-        return cls(np.zeros(n, np.intp), np.zeros(n, np.int8), np.empty(n), np.empty(n))
+        return cls(
+            np.zeros(n, np.intp),
+            np.zeros(n, np.intp),
+            np.zeros(n, np.int8),
+            np.empty(n),
+            np.empty(n),
+        )
 
 
 @hidden_kernel
@@ -71,7 +78,7 @@ def judge_answers(eigenvalues: Floats, c: Floats, b: Floats, z: Floats, tol: flo
     g, s = np.empty(z.shape[1]), np.zeros(z.shape[1])
     for q in range(len(z)):
         mu, scale = reduced_gradient(z[q], dot(z[q], z[q]), eigenvalues, c[q], b[q], g, s)
-        codes[q] = judge(Point(z[q], g, mu, eigenvalues, 0, s, None), scale, tol, s)
+        codes[q] = judge(Point(z[q], g, mu, eigenvalues, 0, s, None, s, s), scale, tol, s)
     return codes
 
 
@@ -84,6 +91,6 @@ def judge_dense(terms: Any, queries: Queries, z: Floats, tol: float, outcome: Ou
         load(sums, queries, q)
         set_divisor(sums)
         mu, scale = differentiate(sums, z[q], g, eigenvalues), np.sqrt(dot(z[q], z[q])) + 1
-        point = Point(z[q], g, mu, eigenvalues, 0, s, sums)
+        point = Point(z[q], g, mu, eigenvalues, 0, s, sums, s, s)
         outcome.codes[q] = judge(point, scale, tol, s) if np.isfinite(mu) else NON_FINITE
         outcome.cost[q], outcome.cost_unit[q] = cost_and_unit(sums)

@@ -38,34 +38,69 @@ class Trace:
     solver: Part
     tol: float
     max_iter: int
+    gtol: float
+    n_queries: int
     to_user_units: Callable[[Floats], Floats] = np.asarray
+    truth: Floats | None = None  # every query's true answer, in the user's units, if it is known
 
-    def to_frame(self) -> pd.DataFrame:
+    def to_frame(self, truth: ArrayLike | None = None) -> pd.DataFrame:
         """A row per point and iteration, where 0 is the start.
 
         `cost` is the objective, and `gap` its excess over J's global minimum, or over another
         objective's best known value. `step_norm`, `damping` and `accepted` describe the step that
         led to the row; after a rejected one the iterate is unchanged. The iterate `y0`, `y1`, ...
-        is in the user's units, and the rest in scaled ones.
+        is in the user's units, and the rest in scaled ones. With the true answers of all the
+        queries, `error` is the iterate's root-mean-square error over the targets.
         """
         import pandas as pd
 
         frame, fields = self.problem.frame, dict(zip(LOG_FIELDS, self.log.T, strict=False))
-        query, z = fields["query"].astype(np.intp), self.log[:, N_FIELDS:]
+        query, z = fields["query"].astype(np.intp), self.iterates
+        is_last = np.diff(query, append=len(self.points)) > 0
         gap, least = self.gap(z, query), self.least_cost
         slope_unit = 1 if isinstance(self.problem, DenseProblem) else 4 * frame.cost_unit
         columns = {
             "point": self.points[query],
             "iteration": fields["iteration"].astype(np.intp),
+            "n_evals": fields["n_evals"].astype(np.intp),
             "cost": least[query] + gap,
             "gap": np.maximum(gap, 0),
             "grad_norm": fields["grad_norm"] * (slope_unit / frame.unit),
             "step_norm": fields["step_norm"] * frame.unit,
             "damping": fields["damping"],
             "accepted": fields["accepted"].astype(bool),
+            "distance_to_end": np.linalg.norm(z - z[is_last][query], axis=1) * frame.unit,
         }
+        columns |= dict(
+            zip(self.solver.columns, self.log[:, N_FIELDS + z.shape[1] :].T, strict=True)
+        )
         iterates = self.to_user_units(frame.from_reduced(z))
+        if (truth := self.truth if truth is None else truth) is not None:
+            errors = iterates - self._checked(truth)[columns["point"]]
+            columns["error"] = np.sqrt(np.ma.masked_invalid(errors**2).mean(axis=1).filled(np.nan))
         return pd.DataFrame(columns | {f"y{j}": y for j, y in enumerate(iterates.T)})
+
+    def rmse(self, truth: ArrayLike | None = None) -> pd.Series:
+        """The RMSE that the traced points would have had with each `max_iter`, from 0 up."""
+        if truth is None and self.truth is None:
+            raise ValueError("Give the true answers, as in trace.rmse(y).")
+        errors = self.to_frame(truth).pivot(index="iteration", columns="point", values="error")
+        return ((errors.ffill() ** 2).mean(axis=1) ** 0.5).rename("rmse")
+
+    def _checked(self, truth: ArrayLike) -> Floats:
+        y, n_targets = np.asarray(truth, np.float64), len(self.problem.frame.centre)
+        y = y[:, None] if y.ndim == 1 else y
+        if y.shape != (self.n_queries, n_targets):
+            raise ValueError(
+                f"The true answers have shape {np.shape(truth)}, but there are {self.n_queries} "
+                f"queries and {n_targets} targets."
+            )
+        return y
+
+    @property
+    def iterates(self) -> Floats:
+        """z, for each row of the log."""
+        return self.log[:, N_FIELDS : N_FIELDS + self.problem.frame.u.shape[1]]
 
     @property
     def objective(self) -> str:
@@ -80,7 +115,7 @@ class Trace:
         if problem.objective.is_j:
             y = problem.reduced.frame.from_reduced(global_minimum(problem.reduced).z)
             return problem.frame.to_reduced(y)
-        ends = self.log[np.diff(self.log[:, 0], append=np.inf) > 0, N_FIELDS:]
+        ends = self.iterates[np.diff(self.log[:, 0], append=np.inf) > 0]
         found = lowest_end(problem)
         return np.where((problem.costs(ends) < problem.costs(found))[:, None], ends, found)
 
@@ -117,7 +152,7 @@ class Trace:
 
     def path(self, point: int) -> Floats:
         """The iterates of one point, in reduced coordinates."""
-        return self.log[self.log[:, 0] == self.query_of(point), N_FIELDS:]
+        return self.iterates[self.log[:, 0] == self.query_of(point)]
 
     def __repr__(self) -> str:
         return f"Trace of {len(self.points):,} points in {len(self.log):,} rows: see .to_frame()"
@@ -143,7 +178,9 @@ def traced_mask(trace: Traced, n: int, n_targets: int, n_distances: int) -> Bool
     return mask
 
 
-def join_blocks(pieces: list[tuple[Any, Floats]]) -> tuple[Problem | DenseProblem, Floats]:
+def join_blocks(
+    pieces: list[tuple[Any, Floats]], n_columns: int
+) -> tuple[Problem | DenseProblem, Floats]:
     """Chain the traced problems and the logs of consecutive blocks."""
     problems, logs = zip(*pieces, strict=True)
     problem = problems[0]
@@ -154,7 +191,7 @@ def join_blocks(pieces: list[tuple[Any, Floats]]) -> tuple[Problem | DenseProble
     else:
         frames, *parts = zip(*problems, strict=True)
         problem = Problem(frames[0], *map(np.concatenate, parts))
-    empty = np.empty((0, N_FIELDS + problem.frame.u.shape[1]))
+    empty = np.empty((0, N_FIELDS + problem.frame.u.shape[1] + n_columns))
     log = np.concatenate([empty, *(log for log in logs if len(log))])
     log[:, 0] = np.cumsum(log[:, 1] == 0) - 1
     return problem, log

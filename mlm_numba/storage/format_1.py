@@ -22,6 +22,7 @@ from mlm_numba.distances.euclidean import Euclidean
 from mlm_numba.features.features import Features
 from mlm_numba.features.scaling import Scaling
 from mlm_numba.parts import Part
+from mlm_numba.readouts.examples import NO_EXAMPLES
 from mlm_numba.readouts.joint import JointReadout, WeightedOutputDistances
 from mlm_numba.readouts.linear import LinearReadout
 from mlm_numba.readouts.per_target import PerTargetReadout, SortedValues
@@ -117,6 +118,7 @@ def migrate(state: dict[str, Any]) -> dict[str, Any]:
     first_stage = cache(_first_stage)  # so that what was shared still is
     if "_joint" in state:
         del state["_frame"]
+        state["_examples"] = NO_EXAMPLES
         state["_joint"] = _joint(state["_joint"], first_stage)
         state["_per_target"] = [_per_target(group, first_stage) for group in state.pop("_groups")]
     elif "_machine" in state:

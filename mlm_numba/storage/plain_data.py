@@ -17,6 +17,7 @@ from mlm_numba.missing.low_rank import LowRankGaussian
 from mlm_numba.missing.mixture import Mixture
 from mlm_numba.missing.model import RowModel
 from mlm_numba.parts import Pickled
+from mlm_numba.readouts.examples import Examples
 from mlm_numba.readouts.joint import JointReadout, WeightedOutputDistances
 from mlm_numba.readouts.linear import LinearReadout
 from mlm_numba.readouts.per_target import PerTargetReadout, SortedValues
@@ -46,6 +47,7 @@ STEPS: dict[str, Any] = {
     "weighted values": WeightedValues,
     "weighted output distances": WeightedOutputDistances,
     "first stage": FirstStage,
+    "examples": Examples,
     "references": References,
     "left out": LeftOut,
     "sorted values": SortedValues,

@@ -13,6 +13,7 @@ from mlm_numba.euclidean import euclidean
 from mlm_numba.parts import ContractError, Part
 from mlm_numba.registry import REGISTRIES, registry_of
 from mlm_numba.solving.multilateration import multilaterate
+from mlm_numba.solving.results import Result
 
 Finding = tuple[bool, str]
 
@@ -87,6 +88,9 @@ def _check_solver(part: Part) -> Iterator[Finding]:
             continue
         result = multilaterate(references, distances, part, start, tol=1e-7, random_state=0)
         share = _share_found(result.y, truth, references)
+        if share < 0.95 and start and not part.is_step:
+            yield _closes_in(name, result, references, distances, truth, near_the_answer)
+            continue
         how = f" from nearby, in {result.n_iter.mean():.1f} iterations" if start else ""
         yield share >= 0.95, f"{name}: finds {share:.0%} of the true points{how}"
     if part.is_step:
@@ -95,7 +99,36 @@ def _check_solver(part: Part) -> Iterator[Finding]:
         yield moved, "it writes its step into s (`s[:] = ...`; a bare `s = ...` does not)"
 
 
+def _closes_in(
+    name: str, result: Result, references: Floats, distances: Floats, truth: Floats, start: Any
+) -> Finding:
+    """A solver of blocks has no tolerance to tighten, and may just be slow."""
+    starts = multilaterate(references, distances, "lm", start, max_iter=0, random_state=0).y
+    before, after = (np.linalg.norm(y - truth, axis=1) for y in (starts, result.y))
+    left = np.median(after / before)
+    found = f"{name}: nears {(after < before).mean():.0%} of the true points from nearby"
+    return (
+        after < before
+    ).mean() >= 0.95 and left < 0.5, f"{found}, with {left:.0%} of the way left"
+
+
+def _check_warm_start(part: Part) -> Iterator[Finding]:
+    X, y = _table()
+    Y = np.c_[y, X[:, 2] ** 2]
+    first, again = (
+        MLMRegressor(random_state=0).fit(X[:100], Y[:100]).solve(X[100:], "damped_newton", part)
+        for _ in "12"
+    )
+    best = MLMRegressor().fit(X[:100], Y[:100]).solve(X[100:], "exact")
+    share, steps = first.reached(best).mean(), f"in {first.n_iter.mean():.1f} iterations"
+    yield share >= 0.5, f"in a model, it leads damped_newton to {share:.0%} of the minima, {steps}"
+    yield np.array_equal(first.y, again.y), "the same seed gives the same starts"
+
+
 def _check_initializer(part: Part) -> Iterator[Finding]:
+    if part.needs_an_estimator:
+        yield from _check_warm_start(part)
+        return
     for name, references, truth, distances in _problems():
         first, again = (
             multilaterate(references, distances, "damped_newton", part, random_state=0)
