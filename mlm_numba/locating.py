@@ -10,7 +10,7 @@ from mlm_numba.dense.covariance import describe
 from mlm_numba.dense.problem import DenseProblem
 from mlm_numba.dense.weighted import Frames
 from mlm_numba.initializers.weighted_j import weighted_problem
-from mlm_numba.reduced import Frame, make_frame
+from mlm_numba.reduced import Frame, recent_frame
 from mlm_numba.registry import OBJECTIVES
 from mlm_numba.runtime.jit import vector_kernel
 from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
@@ -75,7 +75,7 @@ def locate(
     )
     if sigma is not None and not (np.ndim(sigma) == 0 and 0 < sigma < np.inf):
         raise ValueError(f"sigma must be one positive number, got {sigma!r}.")
-    frame, n, (size, n_axes) = make_frame(anchors), len(given), anchors.shape
+    frame, n, (size, n_axes) = recent_frame(anchors), len(given), anchors.shape
     hints = None if near is None else frame.to_reduced(_checked_hints(near, n, n_axes))
     y, covariance = np.empty((n, n_axes)), np.empty((n, n_axes, n_axes))
     fix = Fix(y, covariance, np.empty((n, size)), np.empty(n, bool))

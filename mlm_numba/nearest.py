@@ -30,8 +30,8 @@ def k_nearest(distances: Floats, k: int) -> tuple[Indices, Ints]:
         count = _shortlist(distances[q], minima, _kth_least(minima, k, lanes), lanes, found)
         for extra in range(k, count):
             _replace_farthest(distances[q], found, k, found[extra])
-        for place in range(k):
-            nearest[q, place] = found[place] if place < count else 0
+        for place in range(k):  # beyond the count they are stale, but still indices
+            nearest[q, place] = found[place]
         counts[q] = min(count, k)
     return nearest, counts
 

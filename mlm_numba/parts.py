@@ -22,7 +22,7 @@ PER_ROW = ("inputs", "linear", "given_start")  # the same, where they have no de
 CONTRACTS = {
     "solver": (
         "A solver is a step(point, s) that writes into s and returns (damping, accepted),"
-        " where point has z, gradient, mu, eigenvalues, iteration, memory and columns;"
+        " where point has z, gradient, mu, eigenvalues, iteration and memory;"
         " or f(references, distances) that returns finite answers of shape (n, L)."
     ),
     "initializer": (
@@ -118,12 +118,12 @@ class Part(NamedCode):
         always = {*ASKED_FOR, *["dense"] * self.weighted}
         return (self.parameters.keys() & always) | (needed & {*PER_ROW})
 
-    @property
+    @cached_property
     def learns(self) -> bool:
         """Whether it is an initialiser that must still see training rows."""
         return self.kind == "initializer" and hasattr(self.function, "fit") and not self.fitted
 
-    @property
+    @cached_property
     def needs_an_estimator(self) -> bool:
         return self.learns or not self.asks_for.isdisjoint(("inputs", "linear"))
 
@@ -141,7 +141,7 @@ class Part(NamedCode):
         """Whether it is a solver's step, as opposed to a solver of whole blocks."""
         return self.kind == "solver" and self.first_argument != "references"
 
-    @property
+    @cached_property
     def is_j(self) -> bool:
         """Whether it is the objective that has a reduced form, and a certain global minimum."""
         return self.builtin and self.name == "squared"

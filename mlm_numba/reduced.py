@@ -7,6 +7,7 @@ c_k = ‖u_k‖² − δ_k², c = mean c_k and b = mean u_k c_k,
     J / K = (‖z‖² + c)² + 4 Σ λ_i z_i² − 4 b·z + var(c_k).
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from mlm_numba.runtime.threads import UNLIMITED, blas_threads
 
 FLAT = 1e-12  # an eigenvalue below this share of the variance spans nothing
 ROUNDING = 1e-12  # what counts as zero among numbers of order one
+REMEMBERED = 1024  # numbers in a set of references
 TILE = 32_768  # distances squared at a time, so that their product with u is fed from cache
 
 
@@ -86,6 +88,18 @@ def make_frame(references: Floats, within_span: bool = False, unit: float = 1.0)
         axes = floats(axes[:, first:] * (eigenvalues[-1] > 0))
         u, eigenvalues = floats(u[:, first:]), eigenvalues[first:]
     return Frame(references, centre, unit, axes, eigenvalues, u, norms)
+
+
+def recent_frame(references: np.ndarray) -> Frame:
+    """Small frames are remembered: with fixed anchors, making one is a third of a query's time."""
+    if references.size > REMEMBERED:
+        return make_frame(references)
+    return _frame_of(floats(references).tobytes(), references.shape[1])
+
+
+@lru_cache(maxsize=8)
+def _frame_of(references: bytes, n_targets: int) -> Frame:
+    return make_frame(np.frombuffer(references).reshape(-1, n_targets))
 
 
 def reduce(frame: Frame, distances: Floats) -> Problem:

@@ -134,7 +134,7 @@ def register_solver(
     """A decorator that registers a solver as `name`, in place of your earlier one.
 
     A step gets `memory(L)` numbers for its state, 4 L + 8 by default, and fills the trace's own
-    `columns` through `point.columns`.
+    `columns` with `steps.note`.
 
     With `per_target` it solves for one target, from `problem` alone. Estimators run it on each.
     With `only_j` it is refused on other objectives. With `weighted` a solver of blocks copes with

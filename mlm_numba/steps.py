@@ -8,7 +8,7 @@ and each piece below costs O(L). For anything else it hands over to its form in 
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,9 +17,13 @@ from mlm_numba.dense import pieces as dense
 from mlm_numba.dense.sums import Sums
 from mlm_numba.runtime.jit import inner_kernel
 
+MOST_COLUMNS = 8
+# A record, because it is passed as one pointer. Another array in Point slows Newton by a sixth.
+NOTES = np.dtype([("trials", "i8"), ("n_columns", "i8"), ("columns", "f8", MOST_COLUMNS)])
+
 
 class Point(NamedTuple):
-    """The current iterate of one query. A step may write to `memory` and `columns` only."""
+    """The current iterate of one query. A step may write to `memory` only."""
 
     z: Floats
     gradient: Floats
@@ -28,8 +32,7 @@ class Point(NamedTuple):
     iteration: int  # 0 for the first step
     memory: Floats  # zeros at the start, then kept from step to step
     sums: Sums | None = None  # None for unweighted J
-    columns: Floats = np.empty(0)  # a number for each of the step's own trace columns
-    trials: Floats = np.zeros(1)  # how often this step has evaluated the objective
+    notes: Any = np.zeros(1, NOTES)[0]  # what the pieces tell the driver
 
 
 @inner_kernel
@@ -75,7 +78,7 @@ def shifted_step(point: Point, shift: float, s: Floats) -> bool:
 def cost_change(point: Point, s: Floats) -> float:
     """The objective's change from z to z + s, in the units of g·s, free of cancellation."""
     z, g, eigenvalues = point.z, point.gradient, point.eigenvalues
-    point.trials[0] += 1
+    point.notes["trials"] += 1
     if point.sums is not None:
         return dense.cost_change(point.sums, z, g, point.mu, s)
     growth = change = 0.0
@@ -126,3 +129,11 @@ def backtrack(point: Point, s: Floats) -> bool:
         for i in range(len(s)):
             s[i] /= 2
     return False
+
+
+@inner_kernel
+def note(point: Point, column: int, value: float) -> None:
+    """Put a value in one of the step's own trace columns, counted from 0 as they were declared."""
+    if not 0 <= column < point.notes["n_columns"]:
+        raise IndexError("note() was given a column that the step has not declared")
+    point.notes["columns"][column] = value

@@ -4,7 +4,7 @@ from mlm_numba.arrays import Floats
 from mlm_numba.reduced import ROUNDING
 from mlm_numba.registry import register_solver
 from mlm_numba.runtime.jit import inner_kernel
-from mlm_numba.steps import Point, cost_change, curvature, dot, least_curvature, shifted_step
+from mlm_numba.steps import Point, cost_change, curvature, dot, least_curvature, note, shifted_step
 
 
 @register_solver("dogleg", columns=("gain",))
@@ -28,7 +28,8 @@ def dogleg(point: Point, s: Floats) -> tuple[float, bool]:
         share = (np.sqrt(b * b - a * c) - b) / a if c < 0 else 0.0
         for i in range(len(s)):
             s[i] = share * s[i] - down * g[i]
-    gain = point.columns[0] = cost_change(point, s) / (dot(g, s) + curvature(point, s) / 2)
+    gain = cost_change(point, s) / (dot(g, s) + curvature(point, s) / 2)
+    note(point, 0, gain)
     length = np.sqrt(dot(s, s))
     point.memory[0] = (
         max(radius, 2 * length) if gain > 0.75 else radius if gain > 0.25 else length / 4

@@ -130,7 +130,7 @@ def test_each_objective_has_its_own_curve(mixed, ax):
 
 def test_each_objective_has_its_own_yardstick(mixed, ax):
     ends = [each.get_ydata()[-1] for each in plots.plot_profiles(mixed, ax).lines]
-    assert_allclose(ends, mixed.table[["global_minimum", "accurate"]].max(axis=1))
+    assert_allclose(ends, mixed.table["accurate"])
 
 
 def test_a_solver_that_runs_away_hides_no_other():

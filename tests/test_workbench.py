@@ -26,7 +26,7 @@ from mlm_numba import (
     register_initializer,
     register_solver,
 )
-from mlm_numba.steps import backtrack, cost_change, shifted_step
+from mlm_numba.steps import backtrack, cost_change, note, shifted_step
 
 T, DELTAS = plain.noisy_problem(1, K=8, L=3, n=40, noise=1)
 X, Y, QUERIES = plain.regression()
@@ -227,10 +227,11 @@ def test_evaluations_are_counted_and_a_step_has_columns_of_its_own(objective):
     def counting(point, s):
         shifted_step(point, 1e-3, s)
         s *= 4
-        point.columns[0] = 1
+        trials = 1
         while cost_change(point, s) > 0:
             s /= 2
-            point.columns[0] += 1
+            trials += 1
+        note(point, 0, trials)
         return 0.0, True
 
     result = multilaterate(T, abs(DELTAS), "counting", objective=objective, trace=True)

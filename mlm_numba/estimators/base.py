@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlm_numba.arrays import Bools, Floats, Ints, Seed, check_non_negative, draw_seed
 from mlm_numba.estimators.own_parts import OwnsParts
-from mlm_numba.estimators.tables import column_names, query_table, training_table
+from mlm_numba.estimators.tables import column_names, is_plain, query_table, training_table
 from mlm_numba.parts import Part, Spec
 from mlm_numba.registry import DISTANCES, SELECTORS
 from mlm_numba.regression.references import check_references
@@ -50,7 +50,8 @@ class BaseMLM(Stored, OwnsParts):
         self, X: np.ndarray, Y: np.ndarray, alpha: float, keep: Bools | None = None
     ) -> TrainingSet:
         training = TrainingSet.fit(X, Y, self._settings(len(X), alpha), keep)
-        unused = ~np.isin(np.arange(X.shape[1]), [*training.features.inputs, *self._levels])
+        unused = np.ones(X.shape[1], bool)
+        unused[[*training.features.inputs, *self._levels]] = False
         for columns, what in (training.ranges.empty, "no"), (training.ranges.rare, "too few"):
             if (ignored := columns & unused).any():
                 names = column_names(self, ignored)
@@ -68,7 +69,7 @@ class BaseMLM(Stored, OwnsParts):
             selector,
             DISTANCES.resolve("esd" if automatic else self._own("distance")),
             automatic,
-            np.isin(np.arange(self.n_features_in_), list(self._levels)),
+            np.array([m in self._levels for m in range(self.n_features_in_)]),
             check_non_negative(alpha, "alpha"),
             self.scale,
             thread_count(self.n_jobs),
@@ -90,21 +91,18 @@ class BaseMLM(Stored, OwnsParts):
             raise ValueError(f"{name} requires y to be passed, but the target y is None.")
 
     def _queries(self, X: ArrayLike) -> np.ndarray:
-        if self._is_plainly_valid(X):  # scikit-learn's checks take longer than a small prediction
+        if self._is_plainly_valid(X):
             return np.asarray(X)
         check_is_fitted(self)
         return query_table(self, X, self._levels)
 
     def _is_plainly_valid(self, X: Any) -> bool:
         return (
-            type(X) is np.ndarray
-            and X.dtype == np.float64
+            is_plain(X)
             and self.__sklearn_is_fitted__()
             and not self._levels
             and not hasattr(self, "feature_names_in_")
-            and X.shape[1:] == (self.n_features_in_,)
-            and 0 < X.size <= 2**16
-            and not np.isinf(X).any()
+            and X.shape[1] == self.n_features_in_
         )
 
     def __sklearn_is_fitted__(self) -> bool:

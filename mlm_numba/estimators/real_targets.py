@@ -12,12 +12,14 @@ from sklearn.utils.validation import check_array, check_consistent_length
 
 from mlm_numba.arrays import Floats, floats
 from mlm_numba.estimators.base import BaseMLM
-from mlm_numba.estimators.tables import masked_as_nan, real_numbers
+from mlm_numba.estimators.tables import is_plain, masked_as_nan, real_numbers
 from mlm_numba.features.scaling import Scaling, check_magnitude, column_ranges
 from mlm_numba.regression.training_set import TrainingSet
 
 
 def _targets(y: Any) -> np.ndarray:
+    if type(y) is np.ndarray and is_plain(y[:, None] if y.ndim == 1 else y):
+        return y
     if hasattr(y, "isna") and np.asarray(y).dtype == object:  # pd.NA among numbers
         y = np.where(y.isna(), np.nan, np.asarray(y))
     return real_numbers(

@@ -29,6 +29,12 @@ def query_table(estimator: Any, X: Any, levels: Levels) -> np.ndarray:
     return _encoded(estimator, X, levels)
 
 
+def is_plain(X: Any) -> bool:
+    """Whether it is a small, sound array, on which scikit-learn's checks outlast the work."""
+    plain = type(X) is np.ndarray and X.dtype == np.float64 and X.ndim == 2
+    return plain and 0 < X.size <= 2**16 and not np.isinf(X).any()
+
+
 def _has_own_columns(X: Any) -> bool:
     """Whether it is a DataFrame, or one that was turned into an array with its text."""
     if isinstance(X, np.ndarray):
@@ -60,6 +66,8 @@ def _array(estimator: Any, X: Any, reset: bool) -> np.ndarray:
         remedy = "Pass fewer rows, or reduce its columns, as with scikit-learn's TruncatedSVD."
         memory.require(copies * np.prod(X.shape, dtype=float), what, remedy)
         X = X.toarray()
+    if reset and is_plain(X):
+        return validate_data(estimator, X, skip_check_array=True)
     table = validate_data(estimator, masked_as_nan(X), reset=reset, ensure_all_finite="allow-nan")
     return real_numbers(table, "X")
 

@@ -38,6 +38,8 @@ def fit_readouts(training: TrainingSet) -> Readouts:
             readout = PerTargetReadout.fit(on_grids, training.targets, references, grids)
             return Readouts([readout], JointReadout.fit(delta, references, Y, bins.size))
     first_stage, weighted = regression.weights()
+    if not len(training.incomplete_rows):
+        return from_weights(first_stage, weighted, training.targets, references)
     per_target = _without_gaps(training, regression, first_stage, weighted, references)
     return Readouts(per_target, _joint(first_stage, weighted, references))
 

@@ -92,6 +92,8 @@ class TrainingSet:
         With fewer references than rows, these are chosen among the complete rows, so enough of
         those must be left.
         """
+        if not len(self.incomplete_rows):
+            return {}
         settings, n = self.settings, len(self.X)
         count = wanted_count(settings, n)
         most_incomplete = (1 - FEW_GAPS if is_all_rows(settings, n, count) else FEW_GAPS) * n

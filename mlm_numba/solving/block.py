@@ -1,6 +1,5 @@
 """One block of queries under J: distances → reduced problem → start → solver → answer."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ def solve_block(block: Block, method: Method, out: Result) -> Logged:
     if block.weights is not None or not method.objective.is_j:
         return solve_dense_block(block, method, out)
     problem, solver = block.reduced, method.solver
-    if math.isnan(problem.c.sum()) and not len(block.traced) and np.isnan(block.distances).any():
+    if _has_nan(problem.c) and not len(block.traced) and np.isnan(block.distances).any():
         _solve_with_gaps(block, method, out)
         return None
     if method.initializers:
@@ -37,7 +36,9 @@ def solve_block(block: Block, method: Method, out: Result) -> Logged:
             z = _best_start(block, method)
     if not solver.is_step:
         start = block.frame.from_reduced(z) if method.initializers else None
-        _record(_call(solver, block, method, start=start), problem, method, out)
+        with stage("iterations"):
+            answers = _call(solver, block, method, start=start)
+        _record(answers, problem, method, out)
         return None
     with stage("iterations"):
         stopping = method.tol, method.max_iter
@@ -60,8 +61,7 @@ def _solve_with_gaps(block: Block, method: Method, out: Result) -> None:
 def _call(part: Part, block: Block, method: Method, *more: Any, start: Any = None) -> Any:
     dense = block.dense(method.objective) if "dense" in part.asks_for else None
     given = read_only(block.frame.references), block.distances, *more
-    with stage("iterations" if part.kind == "solver" else "start"):
-        return part(*given, problem=block.reduced, start=start, dense=dense, **block.per_row)
+    return part(*given, problem=block.reduced, start=start, dense=dense, **block.per_row)
 
 
 def solve_single_targets(c: Floats, b: Floats, variance: Floats, method: Method) -> Result:
@@ -135,6 +135,15 @@ def _keep_lowest(
                 for i in range(len(candidate)):
                     z[q, i] = candidate[i]
     return True
+
+
+@kernel
+def _has_nan(values: Floats) -> bool:
+    """Several times quicker to call than NumPy's reductions, which a single query would notice."""
+    found = False
+    for value in values:
+        found |= np.isnan(value)
+    return found
 
 
 def _finish(problem: Problem, z: Floats, out: Result) -> None:

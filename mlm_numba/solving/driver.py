@@ -28,7 +28,7 @@ from mlm_numba.runtime import memory
 from mlm_numba.runtime.jit import JIT_ENABLED, as_pointer, hidden_kernel, kernel, with_bounds_checks
 from mlm_numba.solving import status
 from mlm_numba.solving.status import Outcome
-from mlm_numba.steps import Point, dot
+from mlm_numba.steps import MOST_COLUMNS, NOTES, Point, dot
 
 # A row of the log has these, then z, then the step's own columns.
 LOG_FIELDS = ("query", "iteration", "grad_norm", "step_norm", "damping", "accepted", "n_evals")
@@ -99,17 +99,21 @@ def _memory_size(solver: Part, size: int) -> int:
 
 def _room(solver: Part, n_kept: int) -> str:
     return (
-        f"point.memory holds {n_kept} numbers, and point.columns {len(solver.columns)}. For more, "
-        f"register it as in register_solver({name_in(solver.name)!r}, memory=lambda L: L * L + 8, "
-        'columns=["radius"]).'
+        f"point.memory holds {n_kept} numbers, and it has {len(solver.columns)} trace columns. "
+        f"For more, register it as in register_solver({name_in(solver.name)!r}, "
+        'memory=lambda L: L * L + 8, columns=["radius"]).'
     )
 
 
 @lru_cache(maxsize=64)
 def compiled_step(solver: Part, dense: bool) -> tuple[Any, Any]:
     """The step as `as_pointer` gives it, so that a new one does not recompile the driver."""
+    if len(solver.columns) > MOST_COLUMNS:
+        raise solver.broken(f"declares more than {MOST_COLUMNS} trace columns")
     fields = [_VECTOR, _VECTOR, types.float64, _VECTOR, types.intp, _VECTOR]
-    point = types.NamedTuple([*fields, SUMS if dense else types.none, _VECTOR, _VECTOR], Point)
+    point = types.NamedTuple(
+        [*fields, SUMS if dense else types.none, numba.from_dtype(NOTES)], Point
+    )
     signature = _RETURNED(point, _VECTOR)
     return as_pointer(solver.run(_compile_step, solver, signature), signature)
 
@@ -163,7 +167,9 @@ def _iterate_dense(
 def _work(eigenvalues: Floats, kept: Floats, n_columns: int) -> tuple[Floats, ...]:
     size = len(eigenvalues)
     z, g, s = np.empty(size), np.empty(size), np.empty(size)
-    return eigenvalues, z, g, s, kept, np.empty(n_columns), np.empty(1)
+    notes = np.zeros(1, NOTES)
+    notes[0]["n_columns"] = n_columns
+    return eigenvalues, z, g, s, kept, notes
 
 
 @hidden_kernel
@@ -181,7 +187,9 @@ def _loop(
     """
     answers, tol, gtol, max_iter, n_iter, n_evals, codes, costs, cost_units = task[:9]
     traced, log, first, n_logged = task[9:]
-    eigenvalues, z, g, s, scratch, columns, trials = work
+    eigenvalues, z, g, s, scratch, records = work
+    notes = records[0]
+    columns = notes["columns"][: notes["n_columns"]]
     size, mu, scale, divisor = len(z), 0.0, 0.0, 1.0
     for q in range(first, len(answers)):
         if sums is not None:
@@ -196,7 +204,7 @@ def _loop(
         tracing, row = len(traced) > 0 and traced[q], n_logged
         for i in range(len(columns)):
             columns[i] = np.nan
-        iteration, evals, step_norm, damping, accepted = 0, 1.0, np.nan, np.nan, True
+        iteration, evals, step_norm, damping, accepted = 0, 1, np.nan, np.nan, True
         while True:
             if reduced is not None:
                 c, b = reduced
@@ -205,7 +213,7 @@ def _loop(
                 mu, scale = differentiate(sums, z, g, eigenvalues), np.sqrt(norm) + 1
                 for i in range(size):
                     s[i] = 0.0
-            point = Point(z, g, mu, eigenvalues, iteration, scratch, sums, columns, trials)
+            point = Point(z, g, mu, eigenvalues, iteration, scratch, sums, notes)
             if tracing:
                 if row == len(log):
                     return q, n_logged
@@ -227,9 +235,11 @@ def _loop(
             if iteration == max_iter:
                 code = status.MAX_ITER
                 break
-            trials[0] = 0.0
+            notes["trials"] = 0
             damping, accepted = step(point, s)
-            evals += max(trials[0], accepted)  # a new iterate was the last trial, if there was one
+            evals += max(
+                notes["trials"], int(accepted)
+            )  # a new iterate was the last trial, if there was one
             step_norm = np.sqrt(dot(s, s))
             if not np.isfinite(step_norm):
                 at_minimum = status.judge(point, scale, tol, s) == status.CONVERGED

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from mlm_numba.arrays import Bools, Floats, Seed, as_matrix, draw_seed, floats, read_only
 from mlm_numba.dense.problem import DenseProblem
 from mlm_numba.parts import PER_ROW, Spec
-from mlm_numba.reduced import Frame, make_frame, reduce
+from mlm_numba.reduced import Frame, make_frame, recent_frame, reduce
 from mlm_numba.runtime import memory
 from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
 from mlm_numba.solving import status
@@ -73,7 +73,7 @@ def multilaterate(
         solver, initializer, tol, max_iter, wants_trace(trace), "exact", objective,
         has_start=start is not None, gtol=gtol, multistart=multistart,
     )  # fmt: skip
-    frame = make_frame(references)
+    frame = recent_frame(references)
     # A solve that draws nothing leaves NumPy's global generator alone.
     seed = draw_seed(random_state) if method.uses_rng or random_state is not None else 0
     return solve_distances(frame, distances, Job(method, weights, trace, n_jobs, seed, start))
@@ -200,7 +200,10 @@ def solve_rows(
 
 def _per_row(job: Job, n: int, n_targets: int) -> dict[str, Callable[[slice], np.ndarray]]:
     """Where to get each thing that a part asks to know about its block's rows."""
-    parts, known = (job.method.solver, *job.method.initializers), dict(job.per_row)
+    parts = job.method.solver, *job.method.initializers
+    if job.start is None and not any(part.needs_an_estimator for part in parts):
+        return {}
+    known = dict(job.per_row)
     if job.start is not None:
         known["given_start"] = checked_start(job.start, n, n_targets).__getitem__
     asked: dict[str, Callable[[slice], np.ndarray]] = {}

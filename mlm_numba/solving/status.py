@@ -9,7 +9,7 @@ from mlm_numba.dense.pieces import is_in_a_cusp
 from mlm_numba.dense.sums import Queries, cost_and_unit, differentiate, load, new_sums, set_divisor
 from mlm_numba.reduced import ROUNDING, reduced_gradient
 from mlm_numba.runtime.jit import hidden_kernel, kernel
-from mlm_numba.steps import Point, curvature, dot, shifted_step
+from mlm_numba.steps import NOTES, Point, curvature, dot, shifted_step
 
 CONVERGED, SADDLE, NOT_STATIONARY, SINGULAR, MAX_ITER, NON_FINITE = range(6)
 
@@ -74,23 +74,23 @@ def judge(point: Point, scale: float, tol: float, s: Floats) -> int:
 @kernel
 def judge_answers(eigenvalues: Floats, c: Floats, b: Floats, z: Floats, tol: float) -> np.ndarray:
     """The status of answers that were found without the driver."""
-    codes = np.empty(len(z), np.int8)
+    codes, notes = np.empty(len(z), np.int8), np.zeros(1, NOTES)
     g, s = np.empty(z.shape[1]), np.zeros(z.shape[1])
     for q in range(len(z)):
         mu, scale = reduced_gradient(z[q], dot(z[q], z[q]), eigenvalues, c[q], b[q], g, s)
-        codes[q] = judge(Point(z[q], g, mu, eigenvalues, 0, s, None, s, s), scale, tol, s)
+        codes[q] = judge(Point(z[q], g, mu, eigenvalues, 0, s, None, notes[0]), scale, tol, s)
     return codes
 
 
 @kernel
 def judge_dense(terms: Any, queries: Queries, z: Floats, tol: float, outcome: Outcome) -> None:
     """The same under any objective, with the costs."""
-    sums, size = new_sums(terms, queries), z.shape[1]
+    sums, size, notes = new_sums(terms, queries), z.shape[1], np.zeros(1, NOTES)
     g, s, eigenvalues = np.empty(size), np.zeros(size), np.empty(size)
     for q in range(len(z)):
         load(sums, queries, q)
         set_divisor(sums)
         mu, scale = differentiate(sums, z[q], g, eigenvalues), np.sqrt(dot(z[q], z[q])) + 1
-        point = Point(z[q], g, mu, eigenvalues, 0, s, sums, s, s)
+        point = Point(z[q], g, mu, eigenvalues, 0, s, sums, notes[0])
         outcome.codes[q] = judge(point, scale, tol, s) if np.isfinite(mu) else NON_FINITE
         outcome.cost[q], outcome.cost_unit[q] = cost_and_unit(sums)

@@ -35,8 +35,8 @@ PER_TARGET = "per target"  # stands in the place of an initialiser
 class Comparison(Mapping[str, Result]):
     """Each pairing's `Result` by label, as in `comparison["lm from t_mean"]`.
 
-    `table` ranks them by the share in the yardstick's basin, then by the share that reached it, then
-    by work. `best` has each objective's yardstick: the global minimum of J, or the best known
+    `table` ranks them by the share in the yardstick's basin, then by the share that reached it,
+    then by work. `best` has each objective's yardstick: the global minimum of J, or the best known
     value of another.
     """
 
