@@ -16,7 +16,7 @@ from mlm_numba.runtime.jit import vector_kernel
 from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
 from mlm_numba.solvers.exact import global_minimum
 from mlm_numba.solving.best_known import polish
-from mlm_numba.solving.multilateration import Distances
+from mlm_numba.solving.given import Distances
 
 TOL = 1e-4
 ODDS = 100  # a mirror image is ruled out once it is so many times less likely

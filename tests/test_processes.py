@@ -82,6 +82,7 @@ def test_ctrl_c_stops_between_blocks(phase):
 
 def test_a_second_process_compiles_nothing(python):
     work = "X = np.eye(9); m = MLMRegressor().fit(X, X[:, :2]); m.predict(X); m.solve(X, 'newton')"
+    work += "; locate(X[:, :2], X[0] + 1); m.solve(X, objective='huber(scale=0.5)')"
     python("-c", COUNT_COMPILES.format(work))
     assert python("-c", COUNT_COMPILES.format(work)).stdout.split() == []
 

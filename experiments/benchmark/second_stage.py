@@ -9,6 +9,7 @@ from experiments.benchmark.baselines import scipy_lm
 from experiments.benchmark.bench import Bench
 from mlm_numba import multilaterate, registered
 from mlm_numba.arrays import Floats
+from mlm_numba.registry import INITIALIZERS
 
 SHAPES = [(10, 2), (37, 3), (100, 4), (350, 6), (1000, 8), (2500, 11), (6000, 16)]
 TARGETS = {"newton": (1000, 2), "exact": (1000, 2), "lm": (500, None), "damped_newton": (500, None)}
@@ -64,7 +65,7 @@ def starts(bench: Bench) -> None:
     references, distances = problem(size, 16, n)
     solve, floor = partial(multilaterate, references, distances), bench.floor(doubles=size)
     usual = bench.time(partial(solve, "newton", "t_mean")) / n
-    for name in (name for name in registered("initializer") if name != "t_mean"):
+    for name in (p.name for p in INITIALIZERS if p.name != "t_mean" and not p.needs_an_estimator):
         ours, target = (
             bench.time(partial(solve, "newton", name)) / n,
             0.1 if name == "delta_pm" else None,

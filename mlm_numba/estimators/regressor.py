@@ -1,10 +1,9 @@
 """The Minimal Learning Machine for regression."""
 
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
-from itertools import groupby
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +16,7 @@ from mlm_numba.estimators.base import refuse_overflow
 from mlm_numba.estimators.real_targets import BaseRegressor
 from mlm_numba.features.scaling import Scaling
 from mlm_numba.parts import Spec
+from mlm_numba.readouts.all_targets import linear_prediction, solve_each_target
 from mlm_numba.readouts.examples import Examples
 from mlm_numba.readouts.fitting import fit_readouts
 from mlm_numba.readouts.joint import JointReadout
@@ -24,11 +24,11 @@ from mlm_numba.readouts.per_target import PerTargetReadout
 from mlm_numba.regression.training_set import TrainingSet
 from mlm_numba.runtime import memory
 from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
+from mlm_numba.solving.given import Weights, checked_start
 from mlm_numba.solving.method import Method, Starts, choose_method
-from mlm_numba.solving.multilateration import Job, checked_start, solve_distances, solve_rows
+from mlm_numba.solving.multilateration import Job, solve_distances, solve_rows
 from mlm_numba.solving.results import Result
 from mlm_numba.solving.traces import Traced, wants_trace
-from mlm_numba.solving.weights import Weights
 
 
 class MLMRegressor(BaseRegressor):
@@ -42,10 +42,10 @@ class MLMRegressor(BaseRegressor):
     distance : "euclidean", your own, or "esd", which takes NaN and equals "euclidean" where nothing
         is missing. "auto" is "esd", with a 0/1 input for each column whose gaps carry information.
     solver : "cubic", a model per target; or jointly "exact", "newton", "damped_newton", "lm",
-        "lls", "nearest" or your own. "auto" is "cubic", or "damped_newton" once an initialiser or
-        a trace is asked for.
-    initializer : "t_mean" (the default), "delta_pm", "delta_pm2", "random", "lls", your own, or a
-        list, of which the lowest J starts. Options go in brackets: "t_mean(k=10)".
+        "bfgs", "dogleg", "lls", "nearest" or your own. "auto" is "cubic", or "damped_newton" once
+        an initialiser or a trace is asked for.
+    initializer : "t_mean" (the default), "delta_pm", "delta_pm2", "random", "lls", "extreme", your
+        own, or a list, of which the lowest J starts. Options go in brackets: "t_mean(k=10)".
     alpha : the ridge term added to DxᵀDx. 0 is plain least squares, also on singular data.
     scale : "minmax" scales inputs and targets by the training rows; None leaves them alone.
         "auto" is "minmax", except that wild inputs are left out of the range and squashed.
@@ -225,7 +225,10 @@ class MLMRegressor(BaseRegressor):
             start = self._targets.apply(checked_start(start, n, self.references_.shape[1]))
         per_row: dict[str, Any] = {}
         if X is not None:
-            per_row = {"inputs": X.__getitem__, "linear": partial(_linear, self._per_target, X)}
+            per_row = {
+                "inputs": X.__getitem__,
+                "linear": partial(linear_prediction, self._per_target, X),
+            }
         seed = self._seed if random_state is None else draw_seed(random_state)
         return Job(method, weights, trace, self.n_jobs, seed, start, per_row)
 
@@ -261,9 +264,12 @@ class MLMRegressor(BaseRegressor):
         return thread_count(self.n_jobs) if self._joint.is_worth_threads(len(queries)) else 1
 
     def _solve(self, X: np.ndarray, job: Job) -> Result:
-        if job.method.solver.per_target and job.weights is None:
-            return self._in_user_units(self._solve_per_target(X, job.method))
         joint = self._joint
+        if job.method.solver.per_target and job.weights is None:
+            blocking = joint.block_height(), self._threads(X)
+            return self._in_user_units(
+                solve_each_target(self._per_target, X, job.method, *blocking)
+            )
         # Other objectives cost so much more than δ that threads always pay.
         n_jobs = self._threads(X) if job.method.objective.is_j else self.n_jobs
         result = solve_rows(
@@ -271,30 +277,6 @@ class MLMRegressor(BaseRegressor):
             joint.block_height(), job._replace(n_jobs=n_jobs),
         )  # fmt: skip
         return self._in_user_units(result)
-
-    def _solve_per_target(self, X: np.ndarray, method: Method) -> Result:
-        n_targets, readouts = self.references_.shape[1], self._per_target
-        result = Result.empty(len(X), n_targets, method, per_target=True)
-
-        def work(rows: slice) -> None:
-            out = result.with_arrays(lambda array: array[rows])
-            for readout, weights in _with_weights(readouts, X[rows]):
-                readout.solve(weights, method, out)
-
-        def find_eigenvalues(of: Result) -> Floats:
-            found = np.empty(of.y.shape)
-            for rows in blocks(len(X), 256):
-                for readout, weights in _with_weights(readouts, X[rows]):
-                    y = of.y[rows][:, readout.targets]
-                    found[rows, readout.targets] = readout.curvatures(weights, y)
-            return found
-
-        map_blocks(work, blocks(len(X), self._joint.block_height()), self._threads(X))
-        if n_targets == 1:
-            y, result = result.y, result.with_arrays(lambda array: array[:, 0])
-            result.y = y
-        result.find_eigenvalues = find_eigenvalues
-        return result
 
     def _in_user_units(self, result: Result) -> Result:
         for each in result, *result.ends:
@@ -308,21 +290,3 @@ class MLMRegressor(BaseRegressor):
 def _from_user_units(targets: Scaling, find_eigenvalues: Any, result: Result) -> Floats:
     y = targets.apply(result.y.reshape(len(result.y), len(targets.span)))
     return find_eigenvalues(replace(result, y=y))
-
-
-def _with_weights(
-    readouts: list[PerTargetReadout], X: np.ndarray
-) -> Iterator[tuple[PerTargetReadout, Floats]]:
-    """Each readout with its weights for X, which those of one first stage share."""
-    for first_stage, sharing in groupby(readouts, lambda each: each.first_stage):
-        weights = first_stage(X)
-        for readout in sharing:
-            yield readout, weights
-
-
-def _linear(readouts: list[PerTargetReadout], X: np.ndarray, rows: slice) -> Floats:
-    y = np.empty((len(X[rows]), 1 + max(readout.targets.max() for readout in readouts)))
-    for block in blocks(len(y), 256):
-        for readout, weights in _with_weights(readouts, X[rows][block]):
-            y[block, readout.targets] = readout.linear(weights)
-    return y

@@ -164,7 +164,7 @@ def _iterate_dense(
 
 
 @kernel
-def _work(eigenvalues: Floats, kept: Floats, n_columns: int) -> tuple[Floats, ...]:
+def _work(eigenvalues: Floats, kept: Floats, n_columns: int) -> tuple[np.ndarray, ...]:
     size = len(eigenvalues)
     z, g, s = np.empty(size), np.empty(size), np.empty(size)
     notes = np.zeros(1, NOTES)

@@ -1,6 +1,5 @@
 """Many queries against one set of references."""
 
-import warnings
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mlm_numba.arrays import Bools, Floats, Seed, as_matrix, draw_seed, floats, read_only
+from mlm_numba.arrays import Floats, Seed, as_matrix, draw_seed, read_only
 from mlm_numba.dense.problem import DenseProblem
 from mlm_numba.parts import PER_ROW, Spec
 from mlm_numba.reduced import Frame, make_frame, recent_frame, reduce
@@ -17,13 +16,13 @@ from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
 from mlm_numba.solving import status
 from mlm_numba.solving.block import solve_block
 from mlm_numba.solving.driver import TRACE_REMEDY, UNTRACED, Outcome, iterate
+from mlm_numba.solving.given import Distances, Weights, block_weights, checked_start
 from mlm_numba.solving.hessians import hessian_eigenvalues
 from mlm_numba.solving.method import Method, Starts, choose_method
 from mlm_numba.solving.multistart import join_ends, solve_from_every_start
 from mlm_numba.solving.queries import Block, Logged
 from mlm_numba.solving.results import Result
 from mlm_numba.solving.traces import Trace, Traced, join_blocks, traced_mask, wants_trace
-from mlm_numba.solving.weights import Weights, block_weights
 
 
 def multilaterate(
@@ -89,44 +88,6 @@ class Job(NamedTuple):
     seed: int = 0
     start: ArrayLike | None = None
     per_row: Mapping[str, Callable[[slice], np.ndarray]] = {}  # what an estimator can tell parts
-
-
-class Distances:
-    """The user's matrix, read a block at a time, with NaN where it is masked."""
-
-    def __init__(self, given: ArrayLike, n_references: int, name: str = "distances") -> None:
-        self.matrix, self.name = as_matrix(given, name, "(n, K)"), name
-        self.mask = np.ma.getmask(given)
-        if self.matrix.shape[1] != n_references:
-            points = "anchors" if name == "ranges" else "references"
-            raise ValueError(
-                f"{name} has {self.matrix.shape[1]} columns, but there are {n_references} {points}."
-            )
-
-    def __len__(self) -> int:
-        return len(self.matrix)
-
-    def __getitem__(self, rows: slice) -> np.ndarray:
-        if self.mask is np.ma.nomask:
-            return self.matrix[rows]
-        return np.where(self.mask[rows], np.nan, self.matrix[rows])  # type: ignore[index]
-
-    def has_gaps(self) -> bool:
-        height = 2**20 // self.matrix.shape[1]
-        return any(np.isnan(self[rows]).any() for rows in blocks(len(self), height))
-
-    def report_failures(self, failed: Bools) -> None:
-        if not len(rows := np.flatnonzero(failed)):
-            return
-        for row in rows:
-            if np.isinf(self[row : row + 1]).any():
-                raise ValueError(f"{self.name} must be finite, but row {row} holds infinity.")
-        warnings.warn(
-            f"{len(rows)} of {len(self)} answers are NaN, the first in row {rows[0]}: "
-            f"{status.MEANINGS['non_finite']}.",
-            RuntimeWarning,
-            stacklevel=3 + (self.name == "distances"),
-        )
 
 
 def solve_distances(frame: Frame, distances: ArrayLike, job: Job) -> Result:
@@ -216,22 +177,6 @@ def _per_row(job: Job, n: int, n_targets: int) -> dict[str, Callable[[slice], np
             )
         asked |= {name: known[name] for name in wanted}
     return asked
-
-
-def checked_start(start: ArrayLike, n: int, n_targets: int) -> Floats:
-    """As (n, n_starts, L)."""
-    y = floats(start)
-    shape = (*y.shape, 1) if y.ndim == 1 and n_targets == 1 else y.shape
-    if len(shape) not in (2, 3) or (shape[0], shape[-1]) != (n, n_targets) or 0 in shape[1:]:
-        raise ValueError(
-            f"start has shape {y.shape}, but must be ({n}, {n_targets}) or "
-            f"({n}, n_starts, {n_targets})."
-        )
-    if not np.isfinite(y).all():
-        raise ValueError(
-            f"start must be finite, but row {np.argwhere(~np.isfinite(y))[0, 0]} is not."
-        )
-    return y.reshape(n, shape[1] if len(shape) == 3 else 1, n_targets)
 
 
 def _refuse_broken_step(method: Method, result: Result) -> None:

@@ -14,11 +14,11 @@ from mlm_numba.arrays import Seed, draw_seed, floats
 from mlm_numba.estimators.regressor import MLMRegressor
 from mlm_numba.parts import Spec
 from mlm_numba.registry import OBJECTIVES, SOLVERS
+from mlm_numba.solving.given import Weights
 from mlm_numba.solving.method import GIVEN_START, Starts
 from mlm_numba.solving.multilateration import multilaterate
 from mlm_numba.solving.results import Result
 from mlm_numba.solving.traces import Traced
-from mlm_numba.solving.weights import Weights
 from mlm_numba.workbench.pairings import as_list, named_apart, pairings
 from mlm_numba.workbench.race import Race
 
