@@ -12,7 +12,7 @@ benchmark: $(VENV)/installed
 	$(BIN)/python -m experiments.benchmark $(ARGS)
 
 test: $(VENV)/installed-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n 2 $(ARGS)
 
 # mypy finds solvers/ and initializers/ inside the package only in an installed copy.
 lint: $(VENV)/installed-lint

@@ -21,6 +21,10 @@ def as_matrix(values: ArrayLike, name: str, shape: str) -> NDArray[Any]:
     """A 2-D array of real numbers, not copied if it is one already."""
     try:
         array = np.asarray(values)
+        if array.dtype.kind == "O":
+            import pandas as pd
+
+            array = np.where(pd.isna(array), np.nan, array)  # pd.NA has no float
         if array.dtype.kind not in "fiubc":
             array = array.astype(np.float64)
     except (TypeError, ValueError) as error:

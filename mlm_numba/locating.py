@@ -71,10 +71,11 @@ def locate(
     if not anchors.size or not np.isfinite(anchors).all():
         raise ValueError("anchors must be one or more finite positions.")
     given = Distances(
-        np.ma.atleast_2d(ranges) if np.ndim(ranges) == 1 else ranges, len(anchors), "ranges"
+        np.asanyarray(ranges)[None] if np.ndim(ranges) == 1 else ranges, len(anchors), "ranges"
     )
     if sigma is not None and not (np.ndim(sigma) == 0 and 0 < sigma < np.inf):
         raise ValueError(f"sigma must be one positive number, got {sigma!r}.")
+    noise = float(sigma or 0)  # 0 asks for an estimate from each scan
     frame, n, (size, n_axes) = recent_frame(anchors), len(given), anchors.shape
     hints = None if near is None else frame.to_reduced(_checked_hints(near, n, n_axes))
     y, covariance = np.empty((n, n_axes)), np.empty((n, n_axes, n_axes))
@@ -82,10 +83,10 @@ def locate(
 
     def work(rows: slice) -> None:
         block = read_only(given[rows])
-        z, fix.ambiguous[rows] = _solve(frame, block, sigma, None if hints is None else hints[rows])
+        z, fix.ambiguous[rows] = _solve(frame, block, noise, None if hints is None else hints[rows])
         fix.y[rows] = frame.from_reduced(z)
         outputs = fix.residuals[rows], fix.covariance[rows]
-        describe(frame.references, block, fix.y[rows], float(sigma or 0), *outputs)
+        describe(frame.references, block, fix.y[rows], noise, *outputs)
 
     map_blocks(work, blocks(n, max(2**18 // (size + 50), 16)), thread_count(n_jobs))
     given.report_failures(np.isnan(fix.y[:, 0]))
@@ -102,7 +103,7 @@ def _checked_hints(near: ArrayLike, n: int, n_axes: int) -> Floats:
 
 
 def _solve(
-    frame: Frame, ranges: Floats, sigma: float | None, hints: Floats | None
+    frame: Frame, ranges: Floats, sigma: float, hints: Floats | None
 ) -> tuple[Floats, Bools]:
     """The robust objective's minimum, from J's; and then that from its mirror image."""
     ranges, n_heard = _not_negative(ranges)
@@ -138,7 +139,7 @@ def _solve(
     return z, ambiguous
 
 
-def _highest_plausible_cost(cost: Floats, spare: np.ndarray, sigma: float | None) -> Floats:
+def _highest_plausible_cost(cost: Floats, spare: np.ndarray, sigma: float) -> Floats:
     """The objective is about −log of the likelihood.
 
     Where a scan shows less than the usual noise, the odds go as a power of the ratio of the two

@@ -1,6 +1,7 @@
 """Positions from measured ranges."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import brentq, least_squares
@@ -35,7 +36,15 @@ def test_one_scan_with_a_range_missing_or_masked(ranges):
     assert fix.covariance.shape == (1, 2, 2) and not fix.ambiguous[0]
 
 
-@pytest.mark.parametrize("sigma", [None, 0.1])
+def test_a_table_with_pandas_own_missing_value():
+    table = pd.DataFrame([np.where(THIRD, NAN, RANGES)]).convert_dtypes()
+    assert table.iloc[0, 2] is pd.NA
+    assert_allclose(locate(ANCHORS, table).y, [[3, 4]])
+    assert_allclose(locate(ANCHORS, table.iloc[0]).y, [[3, 4]])
+    assert_allclose(multilaterate(ANCHORS, table).y, [[3, 4]])
+
+
+@pytest.mark.parametrize("sigma", [None, 0.1, np.float32(0.1)])
 @pytest.mark.parametrize("anchor", range(6))
 def test_a_reflection(anchor, sigma):
     fix = locate(ANCHORS, RANGES + 15 * (np.arange(6) == anchor), sigma)

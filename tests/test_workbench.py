@@ -341,6 +341,8 @@ def test_cubic_warm_starts_and_ranking_by_work_in_a_models_comparison():
     assert table.query("accurate == 1")["evaluations"].is_monotonic_increasing
     rmse = ranking["bfgs from Linear"].trace.rmse().iloc[-1]
     assert table.loc[("bfgs", "Linear"), "rmse"] == pytest.approx(rmse)
+    with pytest.raises(ValueError, match="give the true y"):
+        compare(model, queries, solvers="cubic")
 
 
 def test_a_loaded_models_own_solver_is_compared():

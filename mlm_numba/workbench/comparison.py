@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mlm_numba.arrays import Seed, draw_seed, floats
+from mlm_numba.arrays import Seed, as_matrix, draw_seed, floats
 from mlm_numba.estimators.regressor import MLMRegressor
 from mlm_numba.parts import Spec
 from mlm_numba.registry import OBJECTIVES, SOLVERS
@@ -105,7 +105,8 @@ def compare(
         distances, inputs, own = estimator.predict_distances(X), X, estimator._own_parts
     else:
         solve = partial(multilaterate, model, random_state=seed or 0, n_jobs=n_jobs)
-        distances, inputs, own = np.ma.filled(np.ma.asarray(X, np.float64), np.nan), None, None
+        given, inputs, own = as_matrix(X, "distances", "(n, K)"), None, None
+        distances = floats(np.where(np.ma.getmask(X), np.nan, given))
     goals = list(map(OBJECTIVES.resolve, as_list(objective if objectives is None else objectives)))
     results, best, rows = {}, {}, {}
     for goal in named_apart(goals).values():
@@ -123,10 +124,12 @@ def compare(
             if solvers is None and y is not None:
                 chosen.append((SOLVERS.resolve("cubic"), None))
             for solver in (solver for solver, _ in chosen if solver.per_target):
-                result = estimator.solve(
-                    X, solver
-                )  # it solves other problems, so only errors compare
-                rows[goal.name, solver.name, PER_TARGET] = _errors(result, y)
+                if y is None:
+                    raise ValueError(
+                        f"{solver.name!r} solves each target apart, so it can only be compared "
+                        "by its errors: give the true y."
+                    )
+                rows[goal.name, solver.name, PER_TARGET] = _errors(estimator.solve(X, solver), y)
             chosen = [pairing for pairing in chosen if not pairing[0].per_target]
         found = [race.run(*pairing, trace) for pairing in chosen]
         race.settle(found)
