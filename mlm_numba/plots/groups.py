@@ -1,12 +1,13 @@
 """Results sorted by the problem that they solved, since only those on one can be compared."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from mlm_numba.arrays import Floats
 from mlm_numba.parts import Spec
+from mlm_numba.plots.style import Key
 from mlm_numba.registry import OBJECTIVES, name_in
 from mlm_numba.solving.results import Result
 from mlm_numba.solving.traces import Trace
@@ -23,10 +24,14 @@ class Group:
     name: str  # for a legend
     results: list[Result]
     yardstick: Result | None
+    per_target: list[str] = field(default_factory=list)  # a comparison has only their errors
 
     @property
     def traced(self) -> list[tuple[Result, Trace]]:
         return [(result, result.trace) for result in self.results if result.trace is not None]
+
+    def key(self, result: Result) -> Key:
+        return Key(result.solver, result.initializer, self.name)
 
     @property
     def known(self) -> list[Result]:
@@ -52,7 +57,7 @@ def grouped(
 ) -> list[Group]:
     """In the order given, or only those on `objective`. A comparison brings its yardsticks."""
     groups: list[Group] = []
-    for result in _listed(results):
+    for result in listed(results):
         group = next((each for each in groups if _same_problem(each.results[0], result)), None)
         if group is None:
             earlier = sum(each.objective == result.objective for each in groups)
@@ -60,13 +65,16 @@ def grouped(
             groups.append(group := Group(result.objective, name, [], None))
         group.results.append(result)
     offered = getattr(results, "best", None) if yardsticks is None else yardsticks
-    for best in [] if offered is None else _listed(offered):
+    for best in [] if offered is None else listed(offered):
         if not (fitting := [each for each in groups if _same_problem(each.results[0], best)]):
             raise ValueError(
                 f"The yardstick, {best.label}, did not solve the same problems as any of the "
                 "results: its objective, weights or points differ."
             )
         fitting[0].yardstick = best
+    if (table := getattr(results, "table", None)) is not None:
+        solvers = table.reset_index().query("initializer == 'per target'")["solver"]
+        next((each for each in groups if each.objective == J), groups[0]).per_target += [*solvers]
     if objective is None:
         return groups
     wanted = chosen_objective(objective, [group.objective for group in groups])
@@ -76,8 +84,16 @@ def grouped(
 def traced_groups(results: Results, objective: Spec | None = None) -> list[Group]:
     groups = [group for group in grouped(results, objective) if group.traced]
     if not groups:
-        raise ValueError("This plot needs a trace: solve again with trace=True.")
+        raise ValueError(
+            "This plot needs a trace: solve again with trace=True, and with an iterative solver, "
+            "since a solver of whole blocks has none."
+        )
     return groups
+
+
+def solves_blocks(result: Result) -> bool:
+    """Whether a solver of whole blocks gave it. A step evaluates at least its start."""
+    return not result.n_evals.any()
 
 
 def chosen_objective(objective: Spec, names: list[str]) -> str:
@@ -109,10 +125,11 @@ def gap_label(*objectives: str) -> str:
     return f"{symbol(*objectives)} above its {least(*objectives)}"
 
 
-def _listed(results: Results) -> list[Result]:
+def listed(results: Results) -> list[Result]:
     if isinstance(results, Result):
         return [results]
-    found = list(results.values() if isinstance(results, Mapping) else results)
+    given = results.values() if isinstance(results, Mapping) else results
+    found = list(given) if isinstance(given, Iterable) else []
     if not found or not all(isinstance(result, Result) for result in found):
         raise ValueError("Give a Result, a list of them, or what compare() returns.")
     return found

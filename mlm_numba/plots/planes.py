@@ -11,7 +11,9 @@ from matplotlib.ticker import LogLocator
 from mlm_numba.arrays import Floats, floats
 from mlm_numba.parts import Spec
 from mlm_numba.plots.groups import J, Results, gap_label, least, traced_groups
-from mlm_numba.plots.style import LEGEND, as_text, axes, legend_lines, looks
+from mlm_numba.plots.layout import add_legend, axes, set_title
+from mlm_numba.plots.notes import block_notes, trace_notes
+from mlm_numba.plots.style import as_text, legend_lines, looks
 from mlm_numba.plots.view import View
 from mlm_numba.runtime.threads import blocks
 from mlm_numba.solving import status
@@ -74,7 +76,7 @@ def plot_landscape(
     ax.plot([], [], "o", mfc="white", color="0.3", label="start")
     ax.plot([], [], "s", color="0.3", label="end")
     cut = " on a plane, with paths projected on it" if len(view.origin) > 2 else ""
-    _finish(ax, view, f"{group.name}{cut}", legend_lines(styles))
+    _finish(ax, view, f"{group.name}{cut}", legend_lines(styles), trace_notes([group]))
     return ax
 
 
@@ -95,7 +97,8 @@ def plot_basins(
     solvers = {result.solver: (result, trace) for result, trace in group.traced}
     if solver is not None and solver not in solvers:
         raise ValueError(
-            f"{solver!r} is not among the traced solvers on {group.name}: {', '.join(solvers)}."
+            f"{solver!r} is not among the traced solvers on {group.name}: {', '.join(solvers)}. "
+            "A solver of whole blocks has no trace."
         )
     result, trace = solvers[solver or next(iter(solvers))]
     view = View(group, point)
@@ -132,7 +135,7 @@ def plot_basins(
         for (name, shade), share in zip(OUTCOMES.items(), shares, strict=True)
         if share
     ]
-    _finish(ax, view, f"basins of {result.solver} on {group.name}", patches)
+    _finish(ax, view, f"basins of {result.solver} on {group.name}", patches, block_notes([group]))
     return ax
 
 
@@ -166,14 +169,7 @@ def _mark(ax: Axes, view: View, spots: Callable[[Floats], Floats]) -> None:
     ax.plot(*spots(view.best), "*", color="#F0E442", mec="k", markersize=15, zorder=5, label=label)
 
 
-def _finish(ax: Axes, view: View, subject: str, entries: list) -> None:
-    ax.set(title=as_text(f"Point {view.point}: {subject}"), xlim=(view.low[0], view.high[0]))
-    handles = ax.get_legend_handles_labels()[0] + entries
-    ax.legend(
-        handles=handles,
-        ncols=3,
-        loc="upper center",
-        bbox_to_anchor=(0.5, -0.13),
-        frameon=False,
-        **LEGEND,
-    )
+def _finish(ax: Axes, view: View, subject: str, entries: list, notes: list[str]) -> None:
+    set_title(ax, f"Point {view.point}: {subject}")
+    ax.set_xlim(view.low[0], view.high[0])
+    add_legend(ax, ax.get_legend_handles_labels()[0] + entries, notes)
