@@ -47,9 +47,10 @@ def measure(
         delta = model.predict_distances(split.X_test) if joint else np.empty(0)
         for solver, initializer in dict.fromkeys([*joint, ("exact", None)] if joint else []):
             with recorded(rows, **size, solver=solver, initializer=initializer or "") as row:
-                row |= split.errors(
-                    model.solve_distances(delta, solver, initializer, inputs=split.X_test).y
+                result = model.solve_distances(
+                    delta, solver, initializer, inputs=split.X_test, **protocol.solving
                 )
+                row |= split.errors(result.y)
     for name in estimators:
         with recorded(rows, solver=name, initializer="") as row:
             row |= _score_estimator(name, split, cell, protocol.scale, n_jobs)
@@ -100,7 +101,7 @@ def report(run: Run) -> None:
     if (best["solver"] == "MLMRegressorCV").any():
         show("MLMRegressorCV's RMSE over that of others", _ratios(best, by))
     drawings = [partial(_draw, column=column) for column in ("rmse", "arrmse")]
-    save_grid(run.path(".png"), panels(table, by), drawings)
+    save_grid(run.path(".png"), panels(table, by), drawings, formats=run.formats)
 
 
 def _ratios(best: pd.DataFrame, by: list[str]) -> pd.DataFrame:

@@ -93,7 +93,7 @@ def report(run: Run) -> None:
             "The default's RMSE over each other strategy's: geometric means over the data sets",
             means,
         )
-    save_grid(run.path(".png"), panels(table, by), [_draw])
+    save_grid(run.path(".png"), panels(table, by), [_draw], formats=run.formats)
 
 
 def _draw(rows: pd.DataFrame, ax: Axes) -> None:

@@ -38,11 +38,13 @@ they are the interpreter's, and can rank the lines wrongly. Trust the stage time
 """
 
 
-def stage_table(model: MLMRegressor, split: Split, objective: str) -> tuple[pd.DataFrame, float]:
+def stage_table(
+    model: MLMRegressor, split: Split, solving: dict[str, Any]
+) -> tuple[pd.DataFrame, float]:
     """Milliseconds per stage of fit and predict, and the seconds that compiling took first."""
     phases = {
         "fit": lambda: model.fit(split.X, split.Y),
-        "predict": lambda: model.solve(split.X_test, objective=objective),
+        "predict": lambda: model.solve(split.X_test, **solving),
     }
     compiling = sum(clocked(phase)[1] for phase in phases.values())
     columns = {}
@@ -55,28 +57,34 @@ def stage_table(model: MLMRegressor, split: Split, objective: str) -> tuple[pd.D
 
 
 def line_profiles(
-    model: MLMRegressor, split: Split, objective: str, args: argparse.Namespace
+    model: MLMRegressor, split: Split, solving: dict[str, Any], args: argparse.Namespace
 ) -> Iterator[str]:
     settings = model.solver, model.initializer, model.tol, model.max_iter
-    method = choose_method(*settings, False, "cubic", objective)
+    method = choose_method(*settings, False, "cubic", **solving)
     selector = SELECTORS.resolve(model.selector)
     functions = functions_of(
         profiled_parts(method, model.distance) + [selector] * (not selector.builtin)
     )
     yield REAL
     plain = [function for function, compiled in functions.items() if not compiled]
-    yield line_report(
-        plain, lambda: model.fit(split.X, split.Y).solve(split.X_test, objective=objective)
-    )
+    yield line_report(plain, lambda: model.fit(split.X, split.Y).solve(split.X_test, **solving))
 
     queries = split.X_test[:INTERPRETED_POINTS]
     if method.solver.per_target:  # its kernel is the same for every target
         model.fit(split.X, split.Y[:, np.nanstd(split.Y, axis=0).argmax()])
     yield INTERPRETED.format(len(queries))
+    # The other process has no fitted model, so it is handed the starts that need one.
+    starts = None
+    if any(part.needs_an_estimator for part in method.initializers):
+        unmoved = model.solve(queries, "damped_newton", model.initializer, max_iter=0, **solving)
+        starts = np.stack(
+            [model._targets.apply(np.c_[end.y]) for end in unmoved.ends or [unmoved]], 1
+        )
     yield interpreted_report(
         plugins=args.plugin,
         settings=settings,
-        objective=objective,
+        solving=solving,
+        starts=starts,
         distance=model.distance,
         compiled={function.__qualname__ for function, compiled in functions.items() if compiled},
         X=queries,
@@ -109,7 +117,8 @@ def main(argv: Sequence[str] | None = None) -> None:
                 "initializer": initializer,
             }
             model = protocol.model(split, variant, n_jobs=1).set_params(**choice)
-            table, compiling = stage_table(model, split, objective)
+            solving = protocol.solving | {"objective": objective}
+            table, compiling = stage_table(model, split, solving)
             about = {"dataset": data.name} | variant | choice | {"objective": objective}
             sizes = f"{len(split.X):,} rows and {len(split.X_test):,} queries"
             say("\n=== " + ", ".join(f"{key} {value}" for key, value in about.items()))
@@ -117,7 +126,7 @@ def main(argv: Sequence[str] | None = None) -> None:
             say(table.to_string(float_format="{:.2f}".format))
             say(f"Apart from these, compiling or loading compiled code took {compiling:.2f} s.\n")
             tables.append(table.reset_index().assign(compile_seconds=compiling, **about))
-            for line in () if args.no_lines else line_profiles(model, split, objective, args):
+            for line in () if args.no_lines else line_profiles(model, split, solving, args):
                 say(line)
     path = new_file(args.out, "profiling")
     write_csv(pd.concat(tables), path)

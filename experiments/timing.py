@@ -33,7 +33,8 @@ def measure(protocol: Protocol, data: Dataset, cell: Cell, n_jobs: int) -> Table
         size = size_columns(wanted, model, split)
         for solver, initializer in [("cubic", None), *protocol.pairings(data)]:
             with recorded(rows, **size, solver=solver, initializer=initializer or "") as row:
-                predict = seconds(partial(model.solve, split.X_test, solver, initializer))
+                solve = partial(model.solve, split.X_test, solver, initializer, **protocol.solving)
+                predict = seconds(solve)
                 row |= {"fit_seconds": fit, "predict_seconds": predict}
         with recorded(rows, **size, solver=SEPARATE, initializer="") as row:
             model = clone(model)  # as the chapter does it; one target is timed, and counted L times
@@ -53,7 +54,8 @@ def report(run: Run) -> None:
             f"{column} by share of references; one fit serves cubic and the joint solvers",
             means[column].unstack(sort=False),
         )
-    save_grid(run.path(".png"), panels(table, by), [partial(_draw, column=c) for c in columns])
+    drawings = [partial(_draw, column=column) for column in columns]
+    save_grid(run.path(".png"), panels(table, by), drawings, formats=run.formats)
 
 
 def _draw(rows: pd.DataFrame, ax: Axes, column: str) -> None:

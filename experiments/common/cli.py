@@ -13,6 +13,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from experiments.common.output import FORMATS
 from experiments.common.plugins import load_plugins
 from mlm_numba.datasets import Dataset, load_dataset
 from mlm_numba.registry import REGISTRIES
@@ -54,6 +55,10 @@ class Parser(argparse.ArgumentParser):
     def add_numbers(self, *flags: str, help: str) -> None:
         self.add_argument(*flags, nargs="+", action=_Numbers, metavar="NUMBER", help=help)
 
+    def add_figures(self) -> None:
+        text = "also write the figures as pdf or svg, or both"
+        self.add_argument("--figures", nargs="+", action=_Formats, metavar="FORMAT", help=text)
+
     def read(self, argv: Sequence[str] | None) -> argparse.Namespace:
         # Output redirected on Windows is in a code page, which lacks Greek and most users' names.
         if isinstance(sys.stdout, io.TextIOWrapper):
@@ -90,6 +95,14 @@ class _Numbers(_Names):
             ]
         except ValueError:
             raise argparse.ArgumentError(self, f"expected numbers, got {text!r}") from None
+
+
+class _Formats(_Names):
+    def convert(self, text: str) -> list:
+        found = super().convert(text.lower())
+        if not set(found) <= set(FORMATS):
+            raise argparse.ArgumentError(self, f"expected {', '.join(FORMATS)}, got {text!r}")
+        return found
 
 
 def count(text: str) -> int:

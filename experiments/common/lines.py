@@ -21,11 +21,12 @@ from mlm_numba.features.features import Features
 from mlm_numba.features.scaling import column_ranges
 from mlm_numba.parts import Part
 from mlm_numba.reduced import make_frame
-from mlm_numba.registry import DISTANCES
+from mlm_numba.registry import DISTANCES, INITIALIZERS
 from mlm_numba.solving.method import Method, choose_method
 from mlm_numba.solving.multilateration import Job, solve_distances
 
 FOLLOWED = ("mlm_numba.solvers", "mlm_numba.initializers", "mlm_numba.steps", "mlm_numba.nearest")
+METHODS = ("fit", "__call__", "embed", "pairwise")  # of a part that is a class
 
 
 def functions_of(parts: Iterable[Part]) -> dict[Any, bool]:
@@ -42,7 +43,8 @@ def functions_of(parts: Iterable[Part]) -> dict[Any, bool]:
                     visit(callee, found[source])
 
     for part in parts:
-        methods = [getattr(part.function, name, None) for name in ("fit", "embed", "pairwise")]
+        is_function = inspect.isfunction(part.source)
+        methods = [] if is_function else [getattr(part.function, name, None) for name in METHODS]
         for function in [part.function, *methods]:
             visit(function, part.is_step or part.kind == "objective")
     return found
@@ -81,13 +83,16 @@ def interpreted_report(**job: Any) -> str:
 
 
 def _interpret(
-    plugins: list[str], settings: tuple[Any, ...], objective: str, distance: str,
-    compiled: set[str], X: Any, references: Any, delta: Any,
+    plugins: list[str], settings: tuple[Any, ...], solving: dict[str, Any], distance: str,
+    compiled: set[str], X: Any, references: Any, delta: Any, starts: Any,
 ) -> str:  # fmt: skip
     load_plugins(plugins)
     solver, initializer, tol, max_iter = settings
-    method = choose_method(solver, initializer, tol, max_iter, False, "exact", objective)
+    method = choose_method(solver, initializer, tol, max_iter, False, "exact", **solving)
     parts = profiled_parts(method, distance)
+    if starts is not None:
+        given = INITIALIZERS.resolve(lambda references, distances, rng: starts)
+        method = method._replace(initializers=(given,))
 
     def work() -> None:
         solve_distances(make_frame(references, within_span=True), delta, Job(method))

@@ -2,11 +2,13 @@
 
 import io
 import re
-from collections.abc import Callable, Iterable
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -14,6 +16,7 @@ from mlm_numba.plots.style import LEGEND, as_text
 from mlm_numba.runtime.files import write_whole
 
 VARIANT = ["dataset", "distance", "selector", "missing_rate"]
+FORMATS = ("png", "pdf", "svg")
 
 
 def file_name(text: str) -> str:
@@ -52,6 +55,8 @@ def show(title: str, table: pd.DataFrame) -> None:
 
 def panels(table: pd.DataFrame, by: list[str]) -> list[tuple[str, pd.DataFrame]]:
     """The rows of each panel, with its title."""
+    if not by:
+        return [("", table)]
     return [
         (
             ", ".join(
@@ -63,11 +68,26 @@ def panels(table: pd.DataFrame, by: list[str]) -> list[tuple[str, pd.DataFrame]]
     ]
 
 
+def wrapped(text: str, width: int) -> str:
+    """A label in lines of at most `width` characters."""
+    return "\n".join(map(as_text, textwrap.wrap(text, width)))
+
+
+def save_figure(figure: Figure, path: Path, formats: Sequence[str] = (), **options: Any) -> None:
+    """As `path` says, and in each further format."""
+    for kind in dict.fromkeys([path.suffix[1:], *formats]):
+        image = io.BytesIO()
+        with rc_context({"pdf.fonttype": 42}):  # publishers refuse the default, Type 3
+            figure.savefig(image, format=kind, dpi=100, **options)
+        write_whole(path.with_suffix(f".{kind}"), image.getvalue())
+
+
 def save_grid(
     path: Path,
     groups: list[tuple[str, pd.DataFrame]],
     drawings: Iterable[Callable[[pd.DataFrame, Axes], object]],
     handles: list[Any] | None = None,
+    formats: Sequence[str] = (),
 ) -> None:
     """Each drawing of each group of rows, above a legend of `handles` or the labelled lines."""
     drawings = list(drawings)
@@ -80,7 +100,7 @@ def save_grid(
         (title, rows), draw = groups[place // len(drawings)], drawings[place % len(drawings)]
         ax = figure.add_subplot(height, width, place + 1)
         draw(rows, ax)
-        ax.set_title(as_text(title) + ax.get_title(), fontsize="medium")
+        ax.set_title(wrapped(title + ax.get_title(), 42), fontsize="medium")
         ax.grid(alpha=0.25)
         found |= dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
         if ax.legend_ is not None:
@@ -92,9 +112,7 @@ def save_grid(
         frameon=False,
         **LEGEND,
     )
-    image = io.BytesIO()
-    figure.savefig(image, format=path.suffix[1:], dpi=100)
-    write_whole(path, image.getvalue())
+    save_figure(figure, path, formats, bbox_inches="tight")  # a long legend widens the image
 
 
 def plot_by_share(rows: pd.DataFrame, ax: Axes, column: str, **style: Any) -> None:

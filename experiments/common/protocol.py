@@ -1,6 +1,7 @@
 """How a study splits, projects and scores its data. `--paper` is the Newton chapter's protocol."""
 
 import argparse
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -12,7 +13,15 @@ from mlm_numba import MLMRegressor, sweep_references
 from mlm_numba.arrays import Floats, check_count, check_non_negative
 from mlm_numba.datasets import Dataset
 from mlm_numba.features.scaling import Scaling, column_ranges
-from mlm_numba.registry import DISTANCES, INITIALIZERS, OBJECTIVES, SELECTORS, SOLVERS, Registry
+from mlm_numba.registry import (
+    DISTANCES,
+    INITIALIZERS,
+    OBJECTIVES,
+    SELECTORS,
+    SOLVERS,
+    Registry,
+    name_in,
+)
 from mlm_numba.regression.references import check_references
 from mlm_numba.solving.method import choose_method
 from mlm_numba.workbench.pairings import name_of, pairings
@@ -31,6 +40,7 @@ PAPER: dict[str, Any] = PUBLISHED | {
     "solver": ["newton", "lm"],
     "initializer": ["delta_pm2", "t_mean", "random"],
 }
+WITH_GAPS = ["esd", "euclidean(impute='mean')", "euclidean(impute='em')"]
 PROJECTED, PROJECTED_INPUTS = ("atp1d", "atp7d"), 50
 
 
@@ -68,6 +78,13 @@ class Protocol:
     missing_rate: list[float]
     tol: float
     max_iter: int
+    gtol: float | None = None
+    multistart: bool = False
+
+    @property
+    def solving(self) -> dict[str, Any]:
+        """The arguments of a solve that are not settings of the model."""
+        return {"gtol": self.gtol, "multistart": self.multistart}
 
     def split(self, data: Dataset, number: int, missing_rate: float = 0.0) -> Split:
         """Two thirds for training. Each random choice has its own stream from the seed."""
@@ -93,7 +110,7 @@ class Protocol:
             for rate in self.missing_rate
             for distance in self.distance
             for selector in self.selector
-            if not (rate and distance == "euclidean")  # it cannot take gaps
+            if not (rate and _refuses_gaps(distance))
         ]
 
     def model(self, split: Split, cell: dict[str, Any], n_jobs: int) -> MLMRegressor:
@@ -130,13 +147,18 @@ def protocol_parser(command: str, description: str | None, solvers: bool = True)
     parser.add_numbers("--references", help="shares of the training rows (0.1) or counts (50)")
     parser.add_names("--selector", help="reference selectors (default: auto, and yours)")
     parser.add_names("--distance", help="distances (default: auto, and yours)")
-    parser.set_defaults(paper=False, splits=None, tol=1e-4, max_iter=400)
+    parser.set_defaults(paper=False, splits=None, tol=None, max_iter=400)
+    parser.set_defaults(gtol=None, multistart=False)
     parser.set_defaults(solver=None, initializer=None, objective=None)
     if solvers:
         parser.add_argument("--paper", action="store_true", help="the Newton chapter's protocol")
         parser.add_names("--solver", help="solvers, such as newton or 'mine(radius=2)'")
         parser.add_names("--initializer", help="initialisers, such as 't_mean(k=10)' or t_mean+lls")
-        parser.add_argument("--tol", type=float, help="the stopping rule's tolerance")
+        parser.add_numbers("--tol", help="the step's tolerance; convergence takes several")
+        parser.add_argument("--gtol", type=float, help="also stop at a gradient norm this small")
+        parser.add_argument(
+            "--multistart", action="store_true", help="run every start to its end, and sum the work"
+        )
         parser.add_argument("--max-iter", type=int, help="the most steps per point")
     return parser
 
@@ -149,6 +171,7 @@ def study_parser(command: str, description: str | None, solvers: bool = True) ->
     parser.add_argument(
         "--scheduler", metavar="ADDRESS", help="run untimed cells on this Dask cluster"
     )
+    parser.add_figures()
     return parser
 
 
@@ -159,10 +182,15 @@ def add_objectives(parser: Parser) -> None:
     )
 
 
+def tolerances(args: argparse.Namespace) -> list[float]:
+    return [float(check_non_negative(tol, "--tol")) for tol in args.tol or [1e-4]]
+
+
 def make_protocol(
     args: argparse.Namespace,
     datasets: list[Dataset],
     always: dict[str, Any] | None = None,
+    several_tols: bool = False,
     **quick: Any,
 ) -> Protocol:
     """Options come first, then `always`, the preset and `quick`. The user's parts join in."""
@@ -174,6 +202,9 @@ def make_protocol(
             default and default + [p.name for p in registry if not p.builtin]
         )
 
+    tol, *other_tols = tolerances(args)
+    if other_tols and not several_tols:
+        raise ValueError("This command takes one --tol. experiments.convergence takes several.")
     objectives = [OBJECTIVES.resolve(name).name for name in names(OBJECTIVES) or ["squared"]]
     protocol = Protocol(
         args.paper,
@@ -185,16 +216,35 @@ def make_protocol(
         names(INITIALIZERS),
         list(dict.fromkeys(objectives)),
         names(SELECTORS),
-        names(DISTANCES),
+        list(dict.fromkeys(map(_distance_name, names(DISTANCES)))),
         preset["scale"],
         [float(rate) for rate in args.missing_rate or preset.get("missing_rate", [0])],
-        check_non_negative(args.tol, "--tol"),
+        tol,
         check_count(args.max_iter, "--max-iter", 0),
+        None if args.gtol is None else check_non_negative(args.gtol, "--gtol"),
+        args.multistart,
     )
     if "squared" not in objectives:
         _refuse_solvers_of_j(args.solver or [], protocol.objective)
     _check(protocol, datasets)
     return protocol
+
+
+def _distance_name(text: str) -> str:
+    """A shell eats quotes, so a bare word is read as text: euclidean(impute=mean)."""
+    if text == "auto":
+        return text
+    if not {"'", '"'} & set(text):
+        text = re.sub(r"=\s*(?!(?:None|True|False)\b)([A-Za-z_]\w*)(?=\s*[,)])", r"='\1'", text)
+    part = DISTANCES.resolve(text)
+    if part.builtin:
+        part()  # which checks its options
+    return part.name
+
+
+def _refuses_gaps(distance: str) -> bool:
+    is_euclidean = name_in(distance) == "euclidean"
+    return is_euclidean and not DISTANCES.resolve(distance).options.get("impute")
 
 
 def _refuse_solvers_of_j(asked_for: list[str], objectives: list[str]) -> None:
@@ -212,18 +262,15 @@ def _check(protocol: Protocol, datasets: list[Dataset]) -> None:
         raise ValueError("--missing-rate takes shares from 0 to below 1, such as 0.3.")
     for name in protocol.selector:
         SELECTORS.resolve(name)
-    for name in set(protocol.distance) - {"auto"}:
-        DISTANCES.resolve(name)
+    refuses_gaps = any(map(_refuses_gaps, protocol.distance))
+    remedy = 'Use esd, or fill the gaps with "euclidean(impute=mean)" or "euclidean(impute=em)".'
     for name in protocol.initializer or ():
         choose_method("auto", name, protocol.tol, protocol.max_iter, False, "exact")
     for data in datasets:
         protocol.pairings(data)
-        if "euclidean" in protocol.distance and (
-            np.isnan(data.X).any() or all(protocol.missing_rate)
-        ):
-            raise ValueError(
-                f"--distance euclidean cannot take gaps in {data.name}. Use esd or, to compare "
-                "the two, --distance euclidean,esd --missing-rate 0,0.3 on complete data."
-            )
+        if refuses_gaps and (np.isnan(data.X).any() or all(protocol.missing_rate)):
+            raise ValueError(f"--distance euclidean cannot take gaps in {data.name}. {remedy}")
         for wanted in protocol.references:
             check_references(wanted, None, len(protocol.split(data, 0).X))
+    if refuses_gaps and any(protocol.missing_rate):
+        print(f"euclidean cannot take gaps, so it runs only at missing rate 0. {remedy}")

@@ -27,7 +27,8 @@ from mlm_numba.registry import REGISTRIES, pack_parts, users_parts
 from mlm_numba.runtime.threads import blas_threads, thread_count
 
 Measure = Callable[[Protocol, Dataset, Cell, int], Tables]
-LAST_COLUMNS = ("objective", "best_known")  # so that a reader by position finds the others
+# In this order, so that a reader by position finds the others.
+LAST_COLUMNS = ("objective", "best_known", "evaluations", "accurate", "tol", "median_gap")
 
 
 class Task(NamedTuple):
@@ -50,6 +51,7 @@ class Run(NamedTuple):
     folder: Path
     tables: dict[str, pd.DataFrame]  # without the rows that failed
     errors: list[str]
+    formats: list[str]  # of the figures, besides PNG
 
     def path(self, suffix: str) -> Path:
         return self.folder / f"{self.command}{suffix}"
@@ -72,15 +74,13 @@ def run_study(
 ) -> Run:
     """Run a cell per data set, variant and split, and write the tables.
 
-    `timed` says by its number if a split's cells take times, and so must run alone.
+    `timed` says by its number if a split's cells take times, and so must run alone. A table
+    whose name starts with _ is returned but not written.
     """
     settings = asdict(protocol) | more_settings
-    store = Store(
-        command,
-        args.out,
-        datasets,
-        settings | {"plug-ins": args.plugin_digest, "threads": thread_count(-1)},
-    )
+    identity = settings | {"plug-ins": args.plugin_digest, "threads": thread_count(-1)}
+    del identity["splits"]  # no cell depends on how many others there are
+    store = Store(command, args.out, datasets, identity)
     parts = pack_parts(users_parts())
     tasks = [
         Task(
@@ -119,9 +119,12 @@ def run_study(
         {d.name: ", ".join(d.target_names) for d in datasets}
     )
     results["code"], results["settings"] = code_digest(), json.dumps(settings)
-    run = Run(command, store.folder, tables, list(results["error"].dropna()))
+    run = Run(command, store.folder, tables, list(results["error"].dropna()), args.figures or [])
     for name, table in tables.items():
-        columns = sorted(table, key=lambda column: column in LAST_COLUMNS)
+        if name.startswith("_"):
+            continue
+        last = [column for column in LAST_COLUMNS if column in table]
+        columns = [*table.columns.drop(last), *last]
         write_csv(table[columns], run.path(".csv" if name == "results" else f"_{name}.csv"))
     tables["results"] = results[results["error"].isna()]
     if tables["results"].empty:

@@ -1,15 +1,20 @@
 """A run's finished cells on disk, so that a killed run resumes and no two runs mix."""
 
+import base64
 import hashlib
 import json
 import platform
 import sys
+import zlib
 from functools import cache
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from experiments.common.output import file_name, write_text
+import numpy as np
+
+from experiments.common.output import FORMATS, file_name, write_text
 from mlm_numba.datasets import Dataset
 from mlm_numba.runtime.jit import source_digest
 
@@ -33,6 +38,21 @@ def code_digest() -> str:
 def versions() -> dict[str, str]:
     names = ("numpy", "scipy", "numba", "scikit-learn")
     return {"python": platform.python_version()} | {name: version(name) for name in names}
+
+
+def pack(arrays: dict[str, np.ndarray]) -> dict[str, list[str]]:
+    """Vectors for a cell's file, in a fraction of the room that JSON's numbers would take."""
+    return {
+        name: [array.dtype.str, base64.b64encode(zlib.compress(array.tobytes(), 1)).decode()]
+        for name, array in arrays.items()
+    }
+
+
+def unpack(packed: dict[str, list[str]]) -> dict[str, np.ndarray]:
+    return {
+        name: np.frombuffer(zlib.decompress(base64.b64decode(text)), dtype)
+        for name, (dtype, text) in packed.items()
+    }
 
 
 class Store:
@@ -61,11 +81,8 @@ class Store:
                     "Choose another --out, or delete that one."
                 )
             return
-        if found := [
-            *self.folder.glob(f"{command}*.csv"),
-            *self.folder.glob(f"{command}*.png"),
-            *self.cells.glob("*.json"),
-        ]:
+        outputs = (self.folder.glob(f"{command}*.{kind}") for kind in ("csv", "tex", *FORMATS))
+        if found := [*chain(*outputs), *self.cells.glob("*.json")]:
             raise ValueError(f"{found[0]} is in the way: choose another --out, or delete it.")
         self.cells.mkdir(parents=True, exist_ok=True)
         write_text(record, text)

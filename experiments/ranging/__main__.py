@@ -17,7 +17,7 @@ from experiments.ranging.files import read_survey
 from experiments.ranging.headers import UNITS
 from experiments.ranging.report import LEGEND, positions, show_ranking
 from experiments.ranging.sets import FILES, SIMULATED, load_set
-from experiments.ranging.study import USUAL_OBJECTIVES, USUAL_STARTS, WEIGHTED, Study
+from experiments.ranging.study import NO_MODEL, USUAL_OBJECTIVES, USUAL_STARTS, WEIGHTED, Study
 from experiments.ranging.survey import Survey
 from mlm_numba.arrays import Floats, check_count
 from mlm_numba.datasets.cells import as_numbers
@@ -80,12 +80,21 @@ def own_survey(args: argparse.Namespace) -> Survey | None:
     return replace(survey, near=args.near * survey.unit)
 
 
+def own_starts() -> list[str]:
+    """Those of the user's initialisers that can work from ranges alone."""
+    own = [part for part in INITIALIZERS if not part.builtin]
+    for part in own:
+        if part.needs_an_estimator:
+            print(f"{part.name} is left out: {NO_MODEL}")
+    return [part.name for part in own if not part.needs_an_estimator]
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     args = make_parser().read(argv)
     study = Study(
         args.objective or USUAL_OBJECTIVES + [p.name for p in OBJECTIVES if not p.builtin],
         args.solver,
-        args.initializer or USUAL_STARTS + [p.name for p in INITIALIZERS if not p.builtin],
+        args.initializer or USUAL_STARTS + own_starts(),
         check_count(args.seed, "--seed", 0),
         args.scipy_scans,
     )

@@ -21,6 +21,7 @@ from mlm_numba.workbench.race import Race, best_microseconds, timed_rows
 WEIGHTED = ":inverse_square"
 USUAL_OBJECTIVES = ["squared", "squared" + WEIGHTED, "range", "huber", "robust"]
 USUAL_STARTS = ["weighted_j", "t_mean", "random"]
+NO_MODEL = "it starts from a fitted model and its inputs, and this study has only ranges."
 NAMES = ["objective", "solver", "initializer"]
 MEASURES = ["mean", "median", "p90", "converged", "global_minimum", "best_known", "us_per_scan"]
 
@@ -54,7 +55,8 @@ class Study:
         goals = [_goal(name) for name in self.objectives]
         for start in self.initializers:
             for name in listed(start):
-                INITIALIZERS.resolve(name)
+                if INITIALIZERS.resolve(name).needs_an_estimator:
+                    raise ValueError(f"The initializer {name!r} cannot run here: {NO_MODEL}")
         for solver in map(SOLVERS.resolve, self.solvers or ()):
             if solver.per_target:
                 raise ValueError(f"The solver {solver.name!r} solves for one axis, not a position.")
