@@ -52,6 +52,13 @@ def mine(d, delta, typical):
 SQUARES = "residual**2, 2 * residual, 2.0"
 
 
+@pytest.fixture(autouse=True)
+def draw_only_where_tested(request, monkeypatch):
+    """Figures take longer than these small studies."""
+    if not any(word in request.node.name for word in ("library_gives", "share_one_table")):
+        monkeypatch.setattr("experiments.convergence.command.draw_all", lambda *_: None)
+
+
 @pytest.fixture
 def table(tmp_path):
     """Options for a small file whose names would trouble a spreadsheet or a plot."""
@@ -95,6 +102,8 @@ def test_convergence_reports_what_the_library_gives(table, tmp_path, capsys):
     assert {path.name for path in tmp_path.glob("*.png")} == {
         "convergence.png",
         "convergence_curves.png",
+        "convergence_profiles.png",
+        "convergence_sweep.png",
     }
     assert set(results["targets"]) == {"'=1+1, $/x$"} and results["dataset"][0].startswith("'=")
     assert (results["us_per_point"].notna() == (results["split"] == 0)).all()
@@ -102,7 +111,7 @@ def test_convergence_reports_what_the_library_gives(table, tmp_path, capsys):
     assert set(results["objective"]) == {"squared"} and results["best_known"].isna().all()
     assert set(results["solver"]) == {"lm", "exact"}
     assert list(results)[8:14] == [*NUMBERS[2:5], "converged", *NUMBERS[5:]]
-    assert list(results)[-2:] == ["objective", "best_known"]
+    assert " ".join(results).endswith("objective best_known evaluations accurate tol median_gap")
 
     data = load_dataset(table[1], n_targets=2)
     split = make_protocol(study_parser("", "").read([]), [data]).split(data, 1)
@@ -112,7 +121,7 @@ def test_convergence_reports_what_the_library_gives(table, tmp_path, capsys):
     assert row["rmse"].item() == pytest.approx(np.sqrt(((result.y - split.Y_test) ** 2).mean()))
 
 
-def test_solver_initializer_and_distance_in_one_table(table, tmp_path):
+def test_solver_initializer_and_distance_in_one_table(table, tmp_path, capsys):
     options = (
         "--distance euclidean,esd --missing-rate 0,0.2 --splits 1 --initializer t_mean(k=2),lls"
     )
@@ -124,6 +133,7 @@ def test_solver_initializer_and_distance_in_one_table(table, tmp_path):
     )
     assert list(rmse.index) == [("esd", 0), ("esd", 0.2), ("euclidean", 0)]
     assert rmse["esd", 0] == rmse["euclidean", 0] < rmse["esd", 0.2]
+    assert "euclidean cannot take gaps, so it runs only at" in capsys.readouterr().out
 
 
 def test_objectives_share_one_table(table, plugin, tmp_path):

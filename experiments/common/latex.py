@@ -1,4 +1,4 @@
-"""LaTeX tables that need no package, in which the user's names stay text."""
+"""LaTeX tables that need only graphicx, in which the user's names stay text."""
 
 import re
 import unicodedata
@@ -40,15 +40,16 @@ def latex_table(table: pd.DataFrame, caption: str) -> str:
     alignment = "l" * table.index.nlevels + "r" * table.shape[1]
     lines = [
         r"\begin{table}",
-        r"\centering\scriptsize\setlength{\tabcolsep}{3pt}",
+        r"\centering\small\setlength{\tabcolsep}{4pt}",
         rf"\caption{{{escape(caption)}}}",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{{alignment}}}",
         r"\hline",
         _row(list(flat)),
         r"\hline",
         *map(_row, flat.itertuples(index=False)),
         r"\hline",
-        r"\end{tabular}",
+        r"\end{tabular}}",
         r"\end{table}",
     ]
     return "\n".join(lines) + "\n"

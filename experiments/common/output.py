@@ -70,7 +70,10 @@ def panels(table: pd.DataFrame, by: list[str]) -> list[tuple[str, pd.DataFrame]]
 
 def wrapped(text: str, width: int) -> str:
     """A label in lines of at most `width` characters."""
-    return "\n".join(map(as_text, textwrap.wrap(text, width)))
+    # textwrap breaks at spaces, so a tab after each underscore lets it break there too.
+    marked = " ".join(text.split()).replace("_", "_\t")
+    lines = textwrap.wrap(marked, width, expand_tabs=False, replace_whitespace=False)
+    return "\n".join(as_text(line.replace("\t", "")) for line in lines)
 
 
 def save_figure(figure: Figure, path: Path, formats: Sequence[str] = (), **options: Any) -> None:

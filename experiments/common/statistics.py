@@ -14,6 +14,7 @@ from mlm_numba.arrays import Floats
 
 ALPHA = 0.05
 DIGITS = 10  # scores that agree this far are tied: the rest is rounding
+HUGE = 1e300  # stands for an infinite score, so that two of them tie
 ENUMERATED = 14  # the most tied differences for which every choice of signs is counted
 
 
@@ -37,24 +38,25 @@ def judge(scores: pd.DataFrame, baseline: str | None = None) -> Verdict:
     Every pair is tested unless a baseline is named: to test only against the winner would
     understate the p-values, since the same scores chose it.
     """
-    sizes = scores.abs().max(axis=1).replace(0, 1)
-    relative = scores.div(sizes, axis=0)
-    ranks = relative.round(DIGITS).rank(axis=1)
+    scores = scores.clip(-HUGE, HUGE).map(_rounded)
+    ranks = scores.rank(axis=1)
     if baseline is None:
         tested = list(combinations(scores, 2))
     else:
         tested = [(name, baseline) for name in scores if name != baseline]
     columns, rows = {name: scores[name].to_numpy() for name in scores}, []
-    noise = 10.0**-DIGITS * sizes.to_numpy()
     for one, other in tested:
         gains = columns[other] - columns[one]
-        gains[np.abs(gains) <= noise] = 0
         counts = (gains > 0).sum(), (gains == 0).sum(), (gains < 0).sum()
         rows.append((one, other, *counts, wilcoxon(gains)))
     pairs = pd.DataFrame(rows, columns=["method", "against", "wins", "ties", "losses", "p"])
     pairs["p_holm"] = holm(pairs["p"])
     means = ranks.mean()
     return Verdict(means, friedman(ranks.to_numpy()), pairs, baseline or str(means.idxmin()))
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.{DIGITS}g}")
 
 
 def friedman(ranks: Floats) -> float:
@@ -70,7 +72,7 @@ def wilcoxon(differences: Floats) -> float:
     found = differences[differences != 0]
     if len(found) < 2:
         return 1.0
-    sizes = np.round(np.abs(found) / np.abs(found).max(), DIGITS)
+    sizes = list(map(_rounded, np.abs(found)))
     return _signed_rank_p(tuple(np.sort(np.sign(found) * stats.rankdata(sizes))))
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from experiments.common.output import panels
@@ -33,15 +32,15 @@ class Contest:
                 "The splits of one data set overlap, so these p-values are too small, and they say "
                 "nothing of other data."
             )
-        n_pairs = max(len(verdict.pairs) for verdict in self.verdicts.values())
+        n_pairs = min(len(verdict.pairs) for verdict in self.verdicts.values())
         if self.n_blocks < (needed := blocks_needed(n_pairs)):
-            fewer = "; --baseline makes fewer tests" * (n_pairs > 1 and self.compared == "pairings")
+            all_pairs = any(len(v.pairs) >= len(v.ranks) for v in self.verdicts.values())
             said.append(
                 f"Too few: with {self.n_blocks} {self.blocks}, no Wilcoxon test can reach "
-                f"p < {ALPHA}. A family of {n_pairs} needs at least {needed}"
-                + fewer * any(len(v.pairs) >= len(v.ranks) for v in self.verdicts.values())
-                + "."
+                f"p < {ALPHA}. That takes at least {needed}, with {n_pairs} in the family."
             )
+            if all_pairs and self.compared == "pairings":
+                said.append("Name a --baseline to test fewer pairs.")
         return said
 
     def ranks(self) -> pd.DataFrame:
@@ -89,9 +88,7 @@ def _contest(
         scores = means[measure].unstack(sort=False)
         if lacking := list(scores.columns[scores.isna().any()]):
             notes.append(f"Not tested on {measure}, which they lack: {', '.join(lacking)}.")
-        # An answer that ran away has an infinite error, and ranks last.
         scores = scores.drop(columns=lacking)
-        scores = scores.clip(upper=2 * scores[np.isfinite(scores)].max().max() + 1)
         if baseline is not None and baseline not in scores:
             notes.append(f"The baseline lacks {measure} here, so every pair is tested on it.")
         if scores.shape[1] > 1:

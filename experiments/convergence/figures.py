@@ -67,8 +67,8 @@ def draw_all(findings: Findings, profiles: pd.DataFrame) -> None:
 def small_multiples(strips: list[Strip]) -> Figure:
     names = pd.concat(rows[["solver", "initializer"]] for _, rows, _ in strips)
     starts = list(names["initializer"].unique())
-    title_width = 24 * max(len(starts), 2)
-    lines = max(wrapped(f"from {name}", 26).count("\n") for name in starts)
+    title_width = max(22 * len(starts), 64)
+    lines = max(wrapped(f"from {name}", 24).count("\n") for name in starts)
     lines += max(wrapped(title, title_width).count("\n") for title, *_ in strips)
     room = 1.1 + 0.16 * lines
     height = len(strips) * (PANEL + room) - room
@@ -82,7 +82,11 @@ def small_multiples(strips: list[Strip]) -> Figure:
         for ax, start in zip(axes, starts, strict=True):
             if len(own := rows[rows["initializer"] == start]):
                 draw(own, ax)
-            ax.set_title(wrapped(f"from {start}" if start else "no start", 26), fontsize=9)
+            # Solvers often agree, so each line is thinner than the one that it may cover.
+            for place, line in enumerate(reversed(ax.lines)):
+                width = 1 + 1.6 * place / max(len(ax.lines), 4)
+                line.set(linewidth=width, markersize=1.5 + 1.3 * width)
+            ax.set_title(wrapped(f"from {start}" if start else "no start", 24), fontsize=9)
             ax.tick_params(labelsize=8)
             ax.grid(alpha=0.25)
             ax.xaxis.label.set(fontsize=8)
@@ -109,22 +113,24 @@ def _sweep(rows: pd.DataFrame, ax: Axes, column: str) -> None:
         found = own.groupby("share")[column].agg(["mean", "sem"]) * (100 if is_share else 1)
         _with_bars(ax, 100 * found.index, found, color=colour(solver), marker="o")
     ax.set(xlabel="references, % of the rows", ylabel=TITLES[column])
-    if not is_share and (rows[column] > 0).any():
+    if is_share:  # or a panel in which all succeed would run past 100 %
+        ax.update_datalim([(100 * rows["share"].min(), 90)])
+    elif (rows[column] > 0).any():
         ax.set_yscale("log")
         _plain_numbers(ax.yaxis)
 
 
 def median_curve(trace: pd.DataFrame) -> pd.Series:
-    """Over the points still running, for as long as they are at least half of all."""
-    gaps = trace.groupby("iteration")["gap"].agg(["median", "size"])
-    medians = gaps["median"][2 * gaps["size"] >= gaps["size"].max()]
+    """Over all points, until half have stopped: past that it would level off at their ends."""
+    gaps = trace.pivot(index="iteration", columns="point", values="gap")
+    medians = gaps.ffill().median(axis=1)[2 * gaps.count(axis=1) >= gaps.shape[1]]
     return medians.where(medians > 0)
 
 
 def _curves(rows: pd.DataFrame, ax: Axes) -> None:
     for solver, own in rows.groupby("solver", sort=False):
         curve = median_curve(own)
-        ax.plot(curve, color=colour(solver), linewidth=1.4, marker="o", ms=3, markevery=[-1])
+        ax.plot(curve, color=colour(solver), marker="o", markevery=[-1])
     ax.set(xlabel="iteration", ylabel="median gap to the best minimum")
     ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     if (rows["gap"] > 0).any():
@@ -136,7 +142,7 @@ def _precision(rows: pd.DataFrame, ax: Axes, work: str) -> None:
     rows = rows.assign(digits=np.log10(rows["median_gap"].clip(ROUNDING, 1 / ROUNDING)))
     for solver, own in rows.groupby("solver", sort=False):
         found = own.groupby("tol")[[work, "digits"]].mean()
-        ax.plot(found[work], 10 ** found["digits"], "o-", color=colour(solver), ms=3, lw=1.2)
+        ax.plot(found[work], 10 ** found["digits"], "o-", color=colour(solver))
     ax.set(xlabel=TITLES[work], ylabel="median gap, scaled; a dot per tol", yscale="log")
     ax.yaxis.set_major_locator(LogLocator(numticks=6))
     if (rows[work] > 0).any():
@@ -146,7 +152,7 @@ def _precision(rows: pd.DataFrame, ax: Axes, work: str) -> None:
 
 def _profiles(rows: pd.DataFrame, ax: Axes, last_tau: float) -> None:
     for solver, own in rows[rows["tau"] <= last_tau].groupby("solver", sort=False):
-        ax.step(own["tau"], own["solved"], where="post", color=colour(solver), linewidth=1.4)
+        ax.step(own["tau"], own["solved"], where="post", color=colour(solver))
     ax.set(xscale="log", xlim=(1, last_tau), ylim=(0, 1.03), ylabel="share solved accurately")
     ax.set_xlabel(f"τ, {rows['work'].iloc[0]} over the least")
     ax.xaxis.set_major_locator(LogLocator(base=2 if last_tau <= 16 else 4))

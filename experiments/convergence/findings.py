@@ -44,7 +44,9 @@ class Findings:
     def table(self) -> pd.DataFrame:
         """The rows of every tolerance, with every measure's column."""
         table = self.run.tables["results"]
-        return table.reindex(columns=list(dict.fromkeys([*table, *COLUMNS])))
+        table = table.reindex(columns=list(dict.fromkeys([*table, *COLUMNS])))
+        # An answer that ran away must rank last, and a mean would skip its NaN.
+        return table.fillna({"rmse": np.inf})
 
     @cached_property
     def by(self) -> list[str]:
@@ -77,7 +79,7 @@ class Findings:
         """Means over splits with their standard errors, best first in each group."""
         groups = self.per_split.groupby([*self.by_tol, *PAIRING], sort=False)
         means, errors = groups[list(COLUMNS)].mean(), groups[list(COLUMNS)].sem()
-        table = means.join(errors, rsuffix="_se").assign(splits=groups.size()).reset_index()
+        table = means.join(errors.add_suffix("_se")).assign(splits=groups.size()).reset_index()
         table = pd.concat(self._ranked(rows) for _, rows in table.groupby(self.by_tol, sort=False))
         measures = [name + suffix for name in COLUMNS for suffix in ("", "_se")]
         return table[[*self.by_tol, *PAIRING, "rank", "splits", *measures]]

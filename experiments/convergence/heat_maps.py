@@ -35,7 +35,7 @@ def heat_maps(findings: Findings) -> Figure:
     width = max(3.0, (0.3 + 0.16 * max(lines[1], 1.2)) * len(starts))
     height = max(0.33, 0.13 * lines[0]) * len(solvers)
     longest = min(max(map(len, starts)), NAME_WIDTH)
-    room = 0.9 + 0.05 * longest + 0.08 * lines[1] + 0.17 * (max(len(t) for t, _ in groups) // 40)
+    room = 0.65 + 0.05 * longest + 0.08 * lines[1] + 0.17 * (max(len(t) for t, _ in groups) // 40)
     figure = Figure(figsize=(2 * width + 0.2, 2 * len(groups) * (height + room)))
     spacing = {"wspace": 0.2 / width, "hspace": room / height}
     grid = figure.subplots(2 * len(groups), 2, gridspec_kw=spacing | FILLED).reshape(-1, 4)
@@ -54,7 +54,8 @@ def _draw(
     """Darker is better."""
     is_share = measure in SHARES
     factor, found = 100 if is_share else 1, rows[measure].clip(lower=0 if is_share else 1e-3)
-    scale = Normalize(found.min(), 1) if is_share else LogNorm(found.min(), found.max())
+    lowest_share = rows[list(SHARES)].min(axis=None)  # so that a shade means the same in both
+    scale = Normalize(lowest_share, 1) if is_share else LogNorm(found.min(), found.max())
     colours = np.ones((len(solvers), len(starts), 4))
     for row, value in zip(rows.to_dict("records"), found, strict=True):
         y, x = solvers.index(row["solver"]), starts.index(row["initializer"])

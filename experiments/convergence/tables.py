@@ -91,8 +91,8 @@ def _summaries(findings: Findings) -> Iterator[Sheet]:
         spread = f"± the standard error over {n} splits" if n > 1 else "of one split"
         if n > 1 and findings.rank_by != "time":
             notes.append("Only the first split is timed, so times have no standard error.")
-        if rows["splits"].min() < n:
-            notes.append("A split in which a pairing failed is left out of its means.")
+        if findings.run.errors:
+            notes.append("A pairing's means leave out the splits in which it failed.")
         order = f"Ranked by basin, then accuracy, then {findings.rank_by}."
         yield Sheet(f"{title}: means over K, {spread}. {order}", table.set_index(PAIRING), notes)
 
