@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullLocator
 
 from experiments.common.output import panels, save_figure, save_grid, wrapped
 from experiments.convergence.findings import Findings, basin_column
@@ -132,7 +132,13 @@ def _curves(rows: pd.DataFrame, ax: Axes) -> None:
         curve = median_curve(own)
         ax.plot(curve, color=colour(solver), marker="o", markevery=[-1])
     ax.set(xlabel="iteration", ylabel="median gap to the best minimum")
-    ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
+    if ax.xaxis.get_data_interval()[1] > 60:  # a slow solver would squeeze the others
+        ax.set_xscale("symlog", linthresh=10)
+    if ax.get_xscale() == "symlog":  # which another panel of the row may have chosen
+        ax.xaxis.set_major_locator(FixedLocator([0, 5, 10, 30, 100, 300, 1000, 10_000]))
+        ax.xaxis.set_major_formatter("{x:g}")
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(4, integer=True))
     if (rows["gap"] > 0).any():
         ax.set_yscale("log")
         ax.yaxis.set_major_locator(LogLocator(numticks=6))
