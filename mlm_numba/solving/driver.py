@@ -237,9 +237,7 @@ def _loop(
                 break
             notes["trials"] = 0
             damping, accepted = step(point, s)
-            evals += max(
-                notes["trials"], int(accepted)
-            )  # a new iterate was the last trial, if there was one
+            evals += notes["trials"] or accepted  # a new iterate was the last trial, if any
             step_norm = np.sqrt(dot(s, s))
             if not np.isfinite(step_norm):
                 at_minimum = status.judge(point, scale, tol, s) == status.CONVERGED
