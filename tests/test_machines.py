@@ -205,7 +205,9 @@ COMMANDS = [each.name for each in pkgutil.iter_modules(experiments.__path__)]
 @pytest.mark.parametrize("option", ["--help", "--list"])
 @pytest.mark.parametrize("name", [name for name in COMMANDS if name != "common"])
 def test_help_and_list_in_a_code_page(name, option, monkeypatch):
-    command = import_module(f"experiments.{name}" + ".__main__" * (name in ("benchmark", "ranging")))
+    command = import_module(
+        f"experiments.{name}" + ".__main__" * (name in ("benchmark", "ranging"))
+    )
     monkeypatch.setattr(sys, "stdout", TextIOWrapper(out := BytesIO(), "cp1252"))
     with pytest.raises(SystemExit, match="0"):
         command.main([option])
