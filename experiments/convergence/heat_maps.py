@@ -65,6 +65,8 @@ def _draw(
             merit = 1.0 if is_share and value == 1 else merit
             colours[y, x] = colormaps["Greens" if is_share else "Blues"](0.08 + 0.8 * merit)
             mean, error = factor * row[measure], factor * row[f"{measure}_se"]
+            if is_share and value < 1:
+                mean = min(mean, 99.9)  # a miss must not round to 100 %
             decimals = int(mean < 100)
             text = f"{mean:.{decimals}f}" + ("" if np.isnan(error) else f"\n±{error:.{decimals}f}")
         colour = "white" if merit > 0.65 else "black"
