@@ -127,7 +127,7 @@ class Heat:
     def _microseconds(self, *pairing: Any) -> float:
         if (n := len(self.race.distances)) < ENOUGH_POINTS:
             return self.race.microseconds(*pairing)
-        return 1e6 * seconds(partial(self.race.run, *pairing), repeats=3, budget=0.01) / n
+        return 1e6 * seconds(partial(self.race.run, *pairing), repeats=3, budget=0.1) / n
 
     def _names(self, solver: str, initializer: str | None, tol: float) -> Row:
         return self.names | {"solver": solver, "initializer": initializer or "", "tol": tol}
