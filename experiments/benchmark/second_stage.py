@@ -71,8 +71,10 @@ def starts(bench: Bench) -> None:
             0.1 if name == "delta_pm" else None,
         )
         bench.add(f"newton from {name}, K={size} L=16", ours, "from t_mean", usual, floor, target)
-    ours = bench.time(partial(solve, "newton", ["t_mean", "delta_pm"], multistart=True)) / n
-    bench.add(f"newton, multi-start from two, K={size} L=16", ours, "from t_mean", usual, floor)
+    ours = bench.time(partial(solve, "newton", "delta_pm", multistart=True)) / n
+    bench.add(
+        f"newton from each start of delta_pm, K={size} L=16", ours, "from t_mean", usual, floor
+    )
     for name in (
         name for name in registered("solver") if name not in [*TARGETS, "cubic", "best_known"]
     ):
