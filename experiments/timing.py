@@ -16,7 +16,7 @@ from experiments.common.protocol import Protocol, make_protocol, size_columns, s
 from experiments.common.runner import Run, recorded, run_study
 from experiments.common.store import Cell, Tables
 from mlm_numba.datasets import Dataset
-from mlm_numba.plots.style import as_text, look
+from mlm_numba.plots.style import as_text, colours, look
 
 SEPARATE = "cubic, a fit per target"
 FIGURE = {"solver": ["newton"], "initializer": ["t_mean"]}
@@ -59,8 +59,10 @@ def report(run: Run) -> None:
 
 
 def _draw(rows: pd.DataFrame, ax: Axes, column: str) -> None:
+    shades = colours(set(rows["solver"]) - {SEPARATE})
     for (solver, start), method in rows.groupby(["solver", "initializer"], sort=False):
-        style = look("cubic", "delta_pm", True) if solver == SEPARATE else look(solver, start, True)
+        name, line = ("cubic", "delta_pm") if solver == SEPARATE else (solver, start)
+        style = look(name, line, True) | {"color": shades[name]}
         width = (
             3.5 if solver == "cubic" else 1.5
         )  # its fit is the joint model's, so the lines coincide

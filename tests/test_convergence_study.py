@@ -4,14 +4,17 @@ import numpy as np
 import pandas as pd
 import plain
 import pytest
+from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 from experiments import accuracy, convergence, profiling, timing
 from experiments.common.protocol import WITH_GAPS, make_protocol, study_parser
+from experiments.convergence import figures
 from experiments.ranging.__main__ import main as ranging
 from experiments.ranging.__main__ import own_starts
 from mlm_numba import MLMRegressor, compare, load_plugin
 from mlm_numba.datasets import load_dataset
+from mlm_numba.plots.style import colour
 
 WARM = "warm_$start$_&_a_name_that_goes_on_and_on"
 PLUGIN = f"""
@@ -189,3 +192,26 @@ def test_ranging_has_no_model_to_start_from(study, capsys):
     assert own_starts() == [] and f"{WARM} is left out" in capsys.readouterr().out
     with pytest.raises(ValueError, match="'extreme' cannot run here.*only ranges"):
         ranging(["--initializer", "extreme"])
+
+
+def test_two_solvers_whose_names_fall_on_one_colour_are_drawn_apart(tmp_path, monkeypatch):
+    names = "mine", next(f"mine{i}" for i in range(200) if colour(f"mine{i}") == colour("mine"))
+    plugin = tmp_path / "twins.py"
+    plugin.write_text(
+        "from mlm_numba import register_solver\nfrom mlm_numba.solvers.lm import lm\n"
+        + "".join(f"register_solver({name!r})(lm)\n" for name in names)
+    )
+    saved = {}
+    monkeypatch.setattr(
+        figures, "save_figure", lambda f, path, *_, **__: saved.update({path.stem: f})
+    )
+    options = ["--dataset", "wine", "--splits", "1", "--references", "0.2", "--initializer", "t_mean", "--jobs", "1"]
+    convergence.main(
+        [*options, "--plugin", str(plugin), "--solver", *names, "--out", str(tmp_path)]
+    )
+    panels = [saved[f"convergence_{kind}"].axes[0] for kind in ("curves", "profiles")]
+    rows = pd.DataFrame({"solver": names, "initializer": "t_mean", "share": 1.0, "rmse": 1.0})
+    for command in accuracy, timing:
+        panels.append(Figure().add_subplot())
+        command._draw(rows, panels[-1], "rmse")
+    assert [len({line.get_color() for line in ax.lines}) for ax in panels] == [2] * 4

@@ -15,9 +15,10 @@ from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullLocator
 from experiments.common.output import panels, save_figure, save_grid, wrapped
 from experiments.convergence.findings import Findings, basin_column
 from experiments.convergence.heat_maps import FILLED, TITLES, heat_maps
-from mlm_numba.plots.style import SPARE_COLOURS, colour
+from mlm_numba.plots.style import SPARE_COLOURS, colours
 
-Drawing = Callable[[pd.DataFrame, Axes], None]
+Shades = dict[str, str]  # by solver
+Drawing = Callable[[pd.DataFrame, Axes, Shades], None]
 Strip = tuple[str, pd.DataFrame, Drawing]  # a row of panels with common axes
 ROUNDING = 1e-16  # of a scaled gap
 PANEL = 1.9  # inches
@@ -36,9 +37,7 @@ def draw_all(findings: Findings, profiles: pd.DataFrame) -> None:
         box = figure.get_tightbbox().padded(0.1)
         save_figure(figure, run.path(f"{suffix}.png"), run.formats, bbox_inches=box)
 
-    # A user's solver takes the next spare colour, so ask in an order that no ranking changes.
-    for solver in findings.table["solver"].unique():
-        colour(solver)
+    shades = colours(findings.table["solver"])
     counted = findings.table.dropna(subset=work)
     if findings.summary[["iterations", "accurate"]].notna().any(axis=None):
         save("", heat_maps(findings))
@@ -57,14 +56,14 @@ def draw_all(findings: Findings, profiles: pd.DataFrame) -> None:
         strips["_profiles"] = [(*each, draw) for each in panels(profiles, by[1:])]
     for suffix, each in strips.items():
         if each:
-            save(suffix, small_multiples(each))
+            save(suffix, small_multiples(each, shades))
     if len(rows := findings.by_distance):
         groups = panels(rows, [name for name in by if name not in ("distance", "missing_rate")])
         draw = partial(_distances, names=list(rows["distance"].unique()))
         save_grid(run.path("_distances.png"), groups, [draw], formats=run.formats)
 
 
-def small_multiples(strips: list[Strip]) -> Figure:
+def small_multiples(strips: list[Strip], shades: Shades) -> Figure:
     names = pd.concat(rows[["solver", "initializer"]] for _, rows, _ in strips)
     starts = list(names["initializer"].unique())
     title_width = max(22 * len(starts), 64)
@@ -81,7 +80,7 @@ def small_multiples(strips: list[Strip]) -> Figure:
     for (title, rows, draw), axes in zip(strips, grid, strict=True):
         for ax, start in zip(axes, starts, strict=True):
             if len(own := rows[rows["initializer"] == start]):
-                draw(own, ax)
+                draw(own, ax, shades)
             # Solvers often agree, so each line is thinner than the one that it may cover.
             for place, line in enumerate(reversed(ax.lines)):
                 width = 1 + 1.6 * place / max(len(ax.lines), 4)
@@ -97,7 +96,7 @@ def small_multiples(strips: list[Strip]) -> Figure:
         heading = wrapped(title, title_width)
         axes[0].text(0, above, heading, transform=axes[0].transAxes, fontsize=9, weight="bold")
     handles = [
-        Line2D([], [], color=colour(name), linewidth=2.5, label=wrapped(name, 30))
+        Line2D([], [], color=shades[name], linewidth=2.5, label=wrapped(name, 30))
         for name in names["solver"].unique()
     ]
     figure.legend(
@@ -107,11 +106,11 @@ def small_multiples(strips: list[Strip]) -> Figure:
     return figure
 
 
-def _sweep(rows: pd.DataFrame, ax: Axes, column: str) -> None:
+def _sweep(rows: pd.DataFrame, ax: Axes, shades: Shades, column: str) -> None:
     is_share = column == basin_column(rows)
     for solver, own in rows.groupby("solver", sort=False):
         found = own.groupby("share")[column].agg(["mean", "sem"]) * (100 if is_share else 1)
-        _with_bars(ax, 100 * found.index, found, color=colour(solver), marker="o")
+        _with_bars(ax, 100 * found.index, found, color=shades[solver], marker="o")
     ax.set(xlabel="references, % of the rows", ylabel=TITLES[column])
     if is_share:  # or a panel in which all succeed would run past 100 %
         ax.update_datalim([(100 * rows["share"].min(), 90)])
@@ -127,10 +126,10 @@ def median_curve(trace: pd.DataFrame) -> pd.Series:
     return medians.where(medians > 0)
 
 
-def _curves(rows: pd.DataFrame, ax: Axes) -> None:
+def _curves(rows: pd.DataFrame, ax: Axes, shades: Shades) -> None:
     for solver, own in rows.groupby("solver", sort=False):
         curve = median_curve(own)
-        ax.plot(curve, color=colour(solver), marker="o", markevery=[-1])
+        ax.plot(curve, color=shades[solver], marker="o", markevery=[-1])
     ax.set(xlabel="iteration", ylabel="median gap to the best minimum")
     if ax.xaxis.get_data_interval()[1] > 60:  # a slow solver would squeeze the others
         ax.set_xscale("symlog", linthresh=10)
@@ -144,11 +143,11 @@ def _curves(rows: pd.DataFrame, ax: Axes) -> None:
         ax.yaxis.set_major_locator(LogLocator(numticks=6))
 
 
-def _precision(rows: pd.DataFrame, ax: Axes, work: str) -> None:
+def _precision(rows: pd.DataFrame, ax: Axes, shades: Shades, work: str) -> None:
     rows = rows.assign(digits=np.log10(rows["median_gap"].clip(ROUNDING, 1 / ROUNDING)))
     for solver, own in rows.groupby("solver", sort=False):
         found = own.groupby("tol")[[work, "digits"]].mean()
-        ax.plot(found[work], 10 ** found["digits"], "o-", color=colour(solver))
+        ax.plot(found[work], 10 ** found["digits"], "o-", color=shades[solver])
     ax.set(xlabel=TITLES[work], ylabel="median gap, scaled; a dot per tol", yscale="log")
     ax.yaxis.set_major_locator(LogLocator(numticks=6))
     if (rows[work] > 0).any():
@@ -156,9 +155,9 @@ def _precision(rows: pd.DataFrame, ax: Axes, work: str) -> None:
         _plain_numbers(ax.xaxis)
 
 
-def _profiles(rows: pd.DataFrame, ax: Axes, last_tau: float) -> None:
+def _profiles(rows: pd.DataFrame, ax: Axes, shades: Shades, last_tau: float) -> None:
     for solver, own in rows[rows["tau"] <= last_tau].groupby("solver", sort=False):
-        ax.step(own["tau"], own["solved"], where="post", color=colour(solver))
+        ax.step(own["tau"], own["solved"], where="post", color=shades[solver])
     ax.set(xscale="log", xlim=(1, last_tau), ylim=(0, 1.03), ylabel="share solved accurately")
     ax.set_xlabel(f"τ, {rows['work'].iloc[0]} over the least")
     ax.xaxis.set_major_locator(LogLocator(base=2 if last_tau <= 16 else 4))
