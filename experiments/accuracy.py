@@ -24,7 +24,7 @@ from experiments.common.runner import Run, recorded, run_study
 from experiments.common.store import Cell, Tables
 from mlm_numba import EMLMRegressor, MLMRegressorCV
 from mlm_numba.datasets import Dataset
-from mlm_numba.plots.style import as_text, colours, look
+from mlm_numba.plots.style import as_text, colours, look, pairing
 
 ESTIMATORS: dict[str, dict[str, Any]] = {
     "MLMRegressorCV": {"color": "#332288", "linewidth": 2},
@@ -120,7 +120,7 @@ def _ratios(best: pd.DataFrame, by: list[str]) -> pd.DataFrame:
 def _draw(rows: pd.DataFrame, ax: Axes, column: str) -> None:
     shades = colours(set(rows["solver"]) - set(ESTIMATORS))
     for (solver, start), method in rows.groupby(["solver", "initializer"], sort=False):
-        label = as_text(f"{solver} from {start}" if start else solver)
+        label = as_text(pairing(solver, start))
         if solver in ESTIMATORS:
             ax.axhline(method[column].mean(), label=label, **ESTIMATORS[solver])
         else:

@@ -16,7 +16,7 @@ from experiments.common.protocol import Protocol, make_protocol, size_columns, s
 from experiments.common.runner import Run, recorded, run_study
 from experiments.common.store import Cell, Tables
 from mlm_numba.datasets import Dataset
-from mlm_numba.plots.style import as_text, colours, look
+from mlm_numba.plots.style import as_text, colours, look, pairing
 
 SEPARATE = "cubic, a fit per target"
 FIGURE = {"solver": ["newton"], "initializer": ["t_mean"]}
@@ -66,7 +66,7 @@ def _draw(rows: pd.DataFrame, ax: Axes, column: str) -> None:
         width = (
             3.5 if solver == "cubic" else 1.5
         )  # its fit is the joint model's, so the lines coincide
-        label = f"{solver} from {start}" if start else solver
+        label = pairing(solver, start)
         plot_by_share(method, ax, column, label=as_text(label), linewidth=width, **style)
     ax.set(ylabel=column.replace("_", " time, "), yscale="log")
 

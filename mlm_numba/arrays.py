@@ -48,6 +48,11 @@ def read_only(values: ArrayLike) -> Floats:
     return view
 
 
+def seen_means(values: Floats, seen: Bools) -> Floats:
+    """Each column's mean over the cells that `seen` marks, or 0 if it has none."""
+    return values.sum(axis=0, where=seen) / np.maximum(seen.sum(axis=0), 1)
+
+
 def check_count(value: Any, name: str, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int | Integral) or int(value) < least:
         raise InputError(f"{name} must be an integer of at least {least}, got {value!r}.")

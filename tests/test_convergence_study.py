@@ -205,7 +205,18 @@ def test_two_solvers_whose_names_fall_on_one_colour_are_drawn_apart(tmp_path, mo
     monkeypatch.setattr(
         figures, "save_figure", lambda f, path, *_, **__: saved.update({path.stem: f})
     )
-    options = ["--dataset", "wine", "--splits", "1", "--references", "0.2", "--initializer", "t_mean", "--jobs", "1"]
+    options = [
+        "--dataset",
+        "wine",
+        "--splits",
+        "1",
+        "--references",
+        "0.2",
+        "--initializer",
+        "t_mean",
+        "--jobs",
+        "1",
+    ]
     convergence.main(
         [*options, "--plugin", str(plugin), "--solver", *names, "--out", str(tmp_path)]
     )

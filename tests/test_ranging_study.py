@@ -133,8 +133,8 @@ def test_wrong_units_and_sentinels_are_caught(name):
 def test_scipy_gets_the_true_jacobian_and_finds_the_same_minimum():
     survey = simulate("gaussian", 0, 10)
     y, scan = np.array([3.0, 4.0]), (survey.anchors, survey.ranges[0])
-    differences = approx_fprime(y, baselines._residuals, 1e-7, *scan)
-    assert_allclose(baselines._jacobian(y, *scan), differences, atol=1e-5)
+    differences = approx_fprime(y, baselines.range_residuals, 1e-7, *scan)
+    assert_allclose(baselines.range_jacobian(y, *scan), differences, atol=1e-5)
     found, converged = baselines.scipy_positions(
         survey.anchors, survey.ranges, survey.truth, "linear"
     )

@@ -5,6 +5,7 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import least_squares
 from scipy.spatial.distance import cdist
 
+from experiments.ranging.baselines import range_jacobian, range_residuals
 from mlm_numba.arrays import Floats
 
 THREADED_ROWS = 16_000  # OpenBLAS's threaded Cholesky crashes on matrices not much larger
@@ -39,17 +40,11 @@ def scipy_lm(references: Floats, distances: Floats, starts: Floats) -> Floats:
 
 def scipy_ranges(anchors: Floats, ranges: Floats, starts: Floats, loss: str = "linear") -> Floats:
     """`least_squares` on the range residuals, with an analytic Jacobian and its own defaults."""
-
-    def residuals(y: Floats, heard: Floats, measured: Floats) -> Floats:
-        return np.linalg.norm(y - heard, axis=1) - measured
-
-    def jacobian(y: Floats, heard: Floats, measured: Floats) -> Floats:
-        offsets = y - heard
-        return offsets / np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-300)
-
     return np.array(
         [
-            least_squares(residuals, y, jacobian, loss=loss, args=(anchors[kept], scan[kept])).x
+            least_squares(
+                range_residuals, y, range_jacobian, loss=loss, args=(anchors[kept], scan[kept])
+            ).x
             for scan, kept, y in zip(ranges, ~np.isnan(ranges), starts, strict=True)
         ]
     )

@@ -15,11 +15,12 @@ from experiments.common.protocol import (
 )
 from experiments.common.runner import run_study
 from experiments.convergence.figures import draw_all
-from experiments.convergence.findings import Findings, label
+from experiments.convergence.findings import Findings
 from experiments.convergence.measure import measure
 from experiments.convergence.points import profiles, write_points
 from experiments.convergence.tables import report
 from mlm_numba.datasets import Dataset
+from mlm_numba.plots.style import pairing
 from mlm_numba.workbench.comparison import WORK
 
 
@@ -67,10 +68,10 @@ def main(argv: Sequence[str] | None = None) -> None:
 
 def _check_baseline(args: argparse.Namespace, protocol: Protocol, datasets: list[Dataset]) -> None:
     labels = dict.fromkeys(
-        label(*pairing)
+        pairing(solver, start)
         for data in datasets
         for objective in protocol.objective
-        for pairing in protocol.pairings(data, objective)
+        for solver, start in protocol.pairings(data, objective)
     )
     if args.baseline is not None and args.baseline not in labels:
         raise ValueError(f"--baseline {args.baseline!r} is not one of: {'; '.join(labels)}.")

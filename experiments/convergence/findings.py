@@ -8,6 +8,7 @@ import pandas as pd
 
 from experiments.common.output import variant_columns
 from experiments.common.runner import Run
+from mlm_numba.plots.style import pairing
 from mlm_numba.registry import SOLVERS
 from mlm_numba.workbench.comparison import COLUMNS, PER_TARGET, WORK, ranked
 
@@ -15,12 +16,8 @@ PAIRING = ["solver", "initializer"]
 YARDSTICKS = ("exact", "best_known")
 
 
-def label(solver: str, initializer: str | None) -> str:
-    return f"{solver} from {initializer}" if initializer else solver
-
-
 def labels(table: pd.DataFrame) -> list[str]:
-    return list(map(label, table["solver"], table["initializer"]))
+    return list(map(pairing, table["solver"], table["initializer"]))
 
 
 def basin_column(table: pd.DataFrame) -> str:

@@ -99,9 +99,8 @@ class Heat:
             self.race.settle([result for *_, result in self.solved])
         for names, row, result in self.solved:
             points = self._points(result, SOLVERS.resolve(names["solver"]).is_step)
-            basin = "global_minimum" if self.race.objective.is_j else "best_known"
             row |= {name: points[name].mean() for name in SCORES if name in points}
-            row[basin] = points["basin"].mean()
+            row[self.race.basin_column] = points["basin"].mean()
             row["median_gap"] = np.median(np.nan_to_num(points["gap"], nan=np.inf, posinf=np.inf))
             self.tables["_points"].append(names | {"points": pack(points)})
             if result.trace is not None:

@@ -17,15 +17,17 @@ def scipy_positions(
     y, converged = np.empty(starts.shape), np.empty(len(starts), bool)
     for q, heard in enumerate(np.isfinite(ranges)):
         scan = anchors[heard] - centre, ranges[q, heard]
-        found = least_squares(_residuals, starts[q] - centre, _jacobian, loss=loss, args=scan)
+        found = least_squares(
+            range_residuals, starts[q] - centre, range_jacobian, loss=loss, args=scan
+        )
         y[q], converged[q] = centre + found.x, found.success
     return y, converged
 
 
-def _residuals(y: Floats, anchors: Floats, ranges: Floats) -> Floats:
+def range_residuals(y: Floats, anchors: Floats, ranges: Floats) -> Floats:
     return np.linalg.norm(y - anchors, axis=1) - ranges
 
 
-def _jacobian(y: Floats, anchors: Floats, ranges: Floats) -> Floats:
+def range_jacobian(y: Floats, anchors: Floats, ranges: Floats) -> Floats:
     offsets = y - anchors
     return offsets / np.maximum(np.linalg.norm(offsets, axis=1, keepdims=True), 1e-300)

@@ -99,9 +99,11 @@ class Study:
                     return
         first = found[0][0]
         race.settle([result for result, _ in found])
-        share = "global_minimum" if goal.is_j else "best_known"
         for result, time in found:
-            flags = {"converged": result.converged, share: race.in_the_best_basin(result)}
+            flags = {
+                "converged": result.converged,
+                race.basin_column: race.in_the_best_basin(result),
+            }
             names = name, result.solver, result.initializer or "-"
             yield Attempt(names, result.y, flags, time, name if result is first else None)
 

@@ -3,7 +3,7 @@ from typing import Self
 
 import numpy as np
 
-from mlm_numba.arrays import Floats, InputError
+from mlm_numba.arrays import Floats, InputError, seen_means
 from mlm_numba.distances.esd import ESD
 from mlm_numba.euclidean import euclidean
 from mlm_numba.missing.model import Components
@@ -30,8 +30,7 @@ class Euclidean:
         if self.impute == "em":
             self.filler = ESD(self.n_components).fit(X)
         elif self.impute == "mean":
-            seen = ~np.isnan(X)
-            self.filler = X.sum(axis=0, where=seen) / np.maximum(seen.sum(axis=0), 1)
+            self.filler = seen_means(X, ~np.isnan(X))
         else:
             self.embed(X)
         return self

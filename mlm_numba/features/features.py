@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mlm_numba.arrays import Bools, Floats, Ints, floats
+from mlm_numba.arrays import Bools, Floats, Ints, floats, seen_means
 from mlm_numba.features.informative_gaps import informative_gaps
 from mlm_numba.features.scaling import Ranges, Scaling, check_magnitude, column_ranges
 from mlm_numba.features.wild_values import squash, without_wild_values
@@ -52,8 +52,7 @@ class Features:
         X, Y = floats(X[ranges.sample()]), floats(Y[ranges.sample()])
         features = self(X)
         flagged = informative_gaps(np.isnan(X), features, Y, ranges)
-        seen = ~np.isnan(features)
-        means = features.sum(axis=0, where=seen) / np.maximum(seen.sum(axis=0), 1)
+        means = seen_means(features, ~np.isnan(features))
         fills = np.where(flagged[self.columns], means, np.nan)
         # A number that is out of reach lies about half a span from the mean that stands in for it.
         heights, numbers = np.ones(X.shape[1]), np.isnan(self.levels)

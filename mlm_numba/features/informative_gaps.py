@@ -7,7 +7,7 @@ is an input of pure noise, so a column gets one only on strong evidence.
 import numpy as np
 from scipy.stats import rankdata
 
-from mlm_numba.arrays import Bools, Floats
+from mlm_numba.arrays import Bools, Floats, seen_means
 from mlm_numba.features.repeats import repeated_rows
 from mlm_numba.features.scaling import Ranges
 from mlm_numba.runtime.threads import blas_threads, blocks
@@ -60,8 +60,7 @@ def _depend_on(gaps: Bools, others: Floats, false_alarm: float) -> Bools:
 
 
 def _centred(values: Floats, seen: Bools) -> Floats:
-    means = values.sum(axis=0, where=seen) / np.maximum(seen.sum(axis=0), 1)
-    return np.where(seen, values - means, 0.0)
+    return np.where(seen, values - seen_means(values, seen), 0.0)
 
 
 def _surprise(total: Floats, variance: Floats, largest_term: Floats) -> Floats:

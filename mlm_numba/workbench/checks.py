@@ -105,11 +105,9 @@ def _closes_in(
     """A solver of blocks has no tolerance to tighten, and may just be slow."""
     starts = multilaterate(references, distances, "lm", start, max_iter=0, random_state=0).y
     before, after = (np.linalg.norm(y - truth, axis=1) for y in (starts, result.y))
-    left = np.median(after / before)
-    found = f"{name}: nears {(after < before).mean():.0%} of the true points from nearby"
-    return (
-        after < before
-    ).mean() >= 0.95 and left < 0.5, f"{found}, with {left:.0%} of the way left"
+    nearer, left = (after < before).mean(), np.median(after / before)
+    found = f"nears {nearer:.0%} of the true points from nearby, with {left:.0%} of the way left"
+    return nearer >= 0.95 and left < 0.5, f"{name}: {found}"
 
 
 def _check_warm_start(part: Part) -> Iterator[Finding]:

@@ -40,6 +40,11 @@ class Race:
         """The global minimum of J, or another objective's best known value."""
         return self._solve("exact" if self.objective.is_j else "best_known")
 
+    @property
+    def basin_column(self) -> str:
+        """What a table calls the share in the yardstick's basin."""
+        return "global_minimum" if self.objective.is_j else "best_known"
+
     def run(self, solver: Part, initializer: Starts, trace: Traced = False) -> Result:
         arguments = self._arguments(solver, initializer, None)
         return self._solve(
@@ -75,12 +80,11 @@ class Race:
         return found
 
     def scores(self, result: Result) -> dict[str, float]:
-        basin = "global_minimum" if self.objective.is_j else "best_known"
         return {
             "iterations": result.n_iter.mean(),
             "evaluations": result.n_evals.mean(),
             "converged": result.converged.mean(),
-            basin: self.in_the_best_basin(result).mean(),
+            self.basin_column: self.in_the_best_basin(result).mean(),
             "accurate": result.reached(self.best).mean(),
         }
 
