@@ -28,6 +28,9 @@ class Dataset:
     left_out: dict[str, str] = field(default_factory=dict)  # column name -> reason
     notes: list[str] = field(default_factory=list)  # the other choices made in reading
     schema: Schema | None = field(default=None, repr=False)
+    # By column of the table. A nominal target in digits is one column of Y, and has no levels.
+    target_levels: Levels = field(default_factory=dict, repr=False)
+    nominal_targets: list[str] = field(default_factory=list, repr=False)  # text, or declared so
 
     def encode(self, rows: str | os.PathLike[str] | pd.DataFrame) -> np.ndarray:
         """New rows, from a file or a pandas or polars DataFrame, in the columns of `X`.
@@ -96,6 +99,8 @@ def make_dataset(
             has_header=origin.get("has_header", True),
             marks=origin.get("marks", {}),
         ),
+        target_levels=y_levels,
+        nominal_targets=[k for k, levels in y_levels.items() if levels or k in declared],
     )
 
 
