@@ -45,7 +45,11 @@ class Parser(argparse.ArgumentParser):
         targets = self.add_mutually_exclusive_group()
         targets.add_argument("--targets", help="the target columns, comma-separated")
         targets.add_argument(
-            "--n-targets", type=count, help="take the last so many columns as targets"
+            "--n-targets",
+            nargs="+",
+            type=_counts,
+            metavar="COUNT",
+            help="take the last so many columns as targets; one count, or one per data set",
         )
 
     def add_names(self, *flags: str, help: str) -> None:
@@ -111,6 +115,10 @@ def count(text: str) -> int:
     return int(text)
 
 
+def _counts(text: str) -> list[int]:
+    return [count(piece.strip()) for piece in text.split(",")]
+
+
 def catalogue() -> str:
     lines = []
     for registry in REGISTRIES.values():
@@ -131,13 +139,19 @@ def data_dir(args: argparse.Namespace) -> Path | None:
 def read_datasets(args: argparse.Namespace, default: Sequence[str]) -> list[Dataset]:
     """Load the data sets, and say what was read."""
     targets = args.targets and next(csv.reader([args.targets], skipinitialspace=True))
+    names = args.dataset or default
+    counts = [n for given in args.n_targets or [[None]] for n in given]
+    if len(counts) == 1:
+        counts *= len(names)
+    if len(counts) != len(names):
+        raise ValueError(f"--n-targets has {len(counts)} counts for {len(names)} data set(s).")
     datasets: list[Dataset] = []
-    for name in args.dataset or default:
+    for name, n_targets in zip(names, counts, strict=True):
         data = load_dataset(
             name,
             data_dir=args.data_dir,
             targets=targets,
-            n_targets=args.n_targets,
+            n_targets=n_targets,
             na_values=args.na_values or (),
         )
         if (n_rows := (~np.isnan(data.Y).all(axis=1)).sum()) < 3:

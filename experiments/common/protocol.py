@@ -3,12 +3,13 @@
 import argparse
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from experiments.common.cli import Parser, count
+from experiments.common.rows import Sizes, add_sizes
 from mlm_numba import MLMRegressor, sweep_references
 from mlm_numba.arrays import Floats, check_count, check_non_negative
 from mlm_numba.datasets import Dataset
@@ -48,7 +49,7 @@ class Split(NamedTuple):
     X: Floats
     Y: Floats
     X_test: Floats
-    Y_test: Floats  # all targets are min-max scaled by the training rows, and so are the errors
+    Y_test: Floats
     seed: int
 
     def errors(self, predicted: Floats) -> dict[str, float]:
@@ -80,6 +81,7 @@ class Protocol:
     max_iter: int
     gtol: float | None = None
     multistart: bool = False
+    sizes: Sizes = field(default_factory=Sizes)
 
     @property
     def solving(self) -> dict[str, Any]:
@@ -87,7 +89,14 @@ class Protocol:
         return {"gtol": self.gtol, "multistart": self.multistart}
 
     def split(self, data: Dataset, number: int, missing_rate: float = 0.0) -> Split:
-        """Two thirds for training. Each random choice has its own stream from the seed."""
+        """The targets are min-max scaled by the training rows, and so the errors are too."""
+        split = self.unscaled_split(data, number, missing_rate)
+        scaling = Scaling.fit(column_ranges(split.Y), "minmax")
+        offset, span = scaling.offset, np.where(scaling.span > 0, scaling.span, 1)
+        return split._replace(Y=(split.Y - offset) / span, Y_test=(split.Y_test - offset) / span)
+
+    def unscaled_split(self, data: Dataset, number: int, missing_rate: float = 0.0) -> Split:
+        """Each random choice has its own stream from the seed."""
         order, gaps, signs, model = np.random.default_rng([self.seed, number]).spawn(4)
         X, Y = data.X, data.Y
         if self.paper and data.name in PROJECTED:
@@ -97,10 +106,7 @@ class Protocol:
             sources = data.input_sources if X is data.X else np.arange(X.shape[1])
             lost = gaps.random((len(X), sources.max() + 1)) < missing_rate
             X = np.where(lost[:, sources], np.nan, X)
-        rows = order.permutation(np.flatnonzero(~np.isnan(Y).all(axis=1)))
-        train, test = np.split(rows, [2 * len(rows) // 3])
-        scaling = Scaling.fit(column_ranges(Y[train]), "minmax")
-        Y = (Y - scaling.offset) / np.where(scaling.span > 0, scaling.span, 1)
+        train, test = self.sizes.divide(data, order)
         return Split(X[train], Y[train], X[test], Y[test], int(model.integers(2**31)))
 
     def variants(self) -> list[dict[str, Any]]:
@@ -148,7 +154,7 @@ def protocol_parser(command: str, description: str | None, solvers: bool = True)
     parser.add_names("--selector", help="reference selectors (default: auto, and yours)")
     parser.add_names("--distance", help="distances (default: auto, and yours)")
     parser.set_defaults(paper=False, splits=None, tol=None, max_iter=400)
-    parser.set_defaults(gtol=None, multistart=False)
+    parser.set_defaults(gtol=None, multistart=False, train_rows=None, test_rows=None)
     parser.set_defaults(solver=None, initializer=None, objective=None)
     if solvers:
         parser.add_argument("--paper", action="store_true", help="the Newton chapter's protocol")
@@ -166,7 +172,8 @@ def protocol_parser(command: str, description: str | None, solvers: bool = True)
 def study_parser(command: str, description: str | None, solvers: bool = True) -> Parser:
     """And those for repeating it on the runner."""
     parser = protocol_parser(command, description, solvers)
-    parser.add_argument("--splits", type=count, help="how many random 2/3-1/3 splits")
+    parser.add_argument("--splits", type=count, help="how many random splits")
+    add_sizes(parser)
     parser.add_argument("--jobs", type=count, help="cells at a time (default: one per core)")
     parser.add_argument(
         "--scheduler", metavar="ADDRESS", help="run untimed cells on this Dask cluster"
@@ -223,6 +230,7 @@ def make_protocol(
         check_count(args.max_iter, "--max-iter", 0),
         None if args.gtol is None else check_non_negative(args.gtol, "--gtol"),
         args.multistart,
+        Sizes(args.train_rows, args.test_rows, preset.get("first_test_row", {})),
     )
     if "squared" not in objectives:
         _refuse_solvers_of_j(args.solver or [], protocol.objective)

@@ -5,7 +5,7 @@ import json
 import os
 import platform
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -70,12 +70,14 @@ def run_study(
     datasets: list[Dataset],
     args: argparse.Namespace,
     timed: Callable[[int], bool],
+    first_columns: Sequence[str] = (),
     **more_settings: Any,
 ) -> Run:
     """Run a cell per data set, variant and split, and write the tables.
 
     `timed` says by its number if a split's cells take times, and so must run alone. A table
-    whose name starts with _ is returned but not written.
+    whose name starts with _ is returned but not written. The main table begins with
+    `first_columns`, whether or not any row fills them.
     """
     settings = asdict(protocol) | more_settings
     identity = settings | {"plug-ins": args.plugin_digest, "threads": thread_count(-1)}
@@ -113,7 +115,8 @@ def run_study(
         for name, found in (failed.get(str(task.cell)) or store.load(task.cell)).items():
             rows.setdefault(name, []).extend(task.cell | row for row in found)
     tables = {name: pd.DataFrame(found) for name, found in rows.items() if found}
-    results = tables["results"]
+    all_columns = dict.fromkeys([*first_columns, *tables["results"]])
+    results = tables["results"] = tables["results"].reindex(columns=list(all_columns))
     results["error"] = results.get("error")
     results["targets"] = results["dataset"].map(
         {d.name: ", ".join(d.target_names) for d in datasets}
