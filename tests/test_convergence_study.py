@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from numpy.testing import assert_allclose
 
 from experiments import accuracy, convergence, profiling, timing
+from experiments.accuracy.figures import draw_sweep
 from experiments.common.protocol import WITH_GAPS, make_protocol, study_parser
 from experiments.convergence import figures
 from experiments.ranging.__main__ import main as ranging
@@ -222,7 +223,7 @@ def test_two_solvers_whose_names_fall_on_one_colour_are_drawn_apart(tmp_path, mo
     )
     panels = [saved[f"convergence_{kind}"].axes[0] for kind in ("curves", "profiles")]
     rows = pd.DataFrame({"solver": names, "initializer": "t_mean", "share": 1.0, "rmse": 1.0})
-    for command in accuracy, timing:
+    for draw in draw_sweep, timing._draw:
         panels.append(Figure().add_subplot())
-        command._draw(rows, panels[-1], "rmse")
+        draw(rows, panels[-1], "rmse")
     assert [len({line.get_color() for line in ax.lines}) for ax in panels] == [2] * 4

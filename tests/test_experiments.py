@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from importlib.util import find_spec
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from conftest import ROOT
 from numpy.testing import assert_allclose
 
 from experiments import accuracy, convergence, missing, profiling, timing
+from experiments.accuracy.estimators import ESTIMATORS
 from experiments.benchmark import __main__ as benchmark
 from experiments.benchmark import baselines
 from experiments.common.protocol import Split, make_protocol, study_parser
@@ -22,6 +24,7 @@ from mlm_numba import MLMRegressor, compare, multilaterate
 from mlm_numba.datasets import load_dataset
 
 SMALL = ["--references", "0.3,1", "--solver", "lm", "--jobs", "1"]
+ABSENT = set() if find_spec("catboost") else {"CatBoost"}
 NUMBERS = ["split", "K", "solver", "initializer", "iterations", "global_minimum", "rmse"]
 PLUGIN = """
 import os, time
@@ -173,7 +176,7 @@ def test_own_objectives_join_in_and_a_broken_one_fails_alone(table, objective, t
     ("command", "options", "column", "expected"),
     [
         (timing, SMALL[:2], "solver", {"cubic", "newton", timing.SEPARATE}),
-        (accuracy, SMALL, "solver", {"cubic", "lm", "exact", *accuracy.ESTIMATORS}),
+        (accuracy, SMALL, "solver", {"cubic", "lm", "exact", *ESTIMATORS["real"]} - ABSENT),
         (missing, ["--missing-rate", "0,0.3", "--jobs", "1"], "strategy", set(missing.STRATEGIES)),
     ],
 )
