@@ -53,6 +53,11 @@ def seen_means(values: Floats, seen: Bools) -> Floats:
     return values.sum(axis=0, where=seen) / np.maximum(seen.sum(axis=0), 1)
 
 
+def take(weights: Floats | None, rows: Any) -> Floats | None:
+    """Some rows' weights, where None stands for weights of 1."""
+    return None if weights is None else weights[rows]
+
+
 def check_count(value: Any, name: str, least: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, int | Integral) or int(value) < least:
         raise InputError(f"{name} must be an integer of at least {least}, got {value!r}.")

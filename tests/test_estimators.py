@@ -33,15 +33,24 @@ X, Y, QUERIES = plain.regression()
 JOINT = [part.name for part in SOLVERS if not part.per_target]
 
 
+def expected_failures(estimator):
+    if not isinstance(getattr(estimator, "n_references", None), float):
+        return {}
+    checks = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    return dict.fromkeys(checks, "a share of the rows is more references when rows are copied")
+
+
 @parametrize_with_checks(
     [
         MLMRegressor(),
         MLMRegressor(0.7, "kmeans", "euclidean", "lm"),
+        MLMRegressor(solver="exact"),
         MLMRegressorCV(),
         EMLMRegressor(),
         MLMClassifier(),
         EMImputer(),
-    ]
+    ],
+    expected_failed_checks=expected_failures,
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)

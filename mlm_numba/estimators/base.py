@@ -11,7 +11,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlm_numba.arrays import Bools, Floats, Ints, Seed, check_non_negative, draw_seed
 from mlm_numba.estimators.own_parts import OwnsParts
-from mlm_numba.estimators.tables import column_names, is_plain, query_table, training_table
+from mlm_numba.estimators.tables import (
+    column_names,
+    is_plain,
+    masked_as_nan,
+    query_table,
+    training_table,
+)
+from mlm_numba.features.categories import levels_among
 from mlm_numba.parts import Part, Spec
 from mlm_numba.registry import DISTANCES, SELECTORS
 from mlm_numba.regression.references import check_references
@@ -47,9 +54,19 @@ class BaseMLM(Stored, OwnsParts):
             raise
 
     def _training_set(
-        self, X: np.ndarray, Y: np.ndarray, alpha: float, keep: Bools | None = None
+        self,
+        X: np.ndarray,
+        Y: np.ndarray,
+        alpha: float,
+        keep: Bools | None = None,
+        weights: Floats | None = None,
     ) -> TrainingSet:
-        training = TrainingSet.fit(X, Y, self._settings(len(X), alpha), keep)
+        """The rows that `keep` marks, less those to which `checked_weights` gives 0."""
+        if weights is not None:
+            keep = weights > 0 if keep is None else keep & (weights > 0)
+            self._levels = levels_among(self._levels, X, weights > 0)
+            weights = None if (weights[keep] == 1).all() else weights
+        training = TrainingSet.fit(X, Y, self._settings(len(X), alpha), keep, weights)
         unused = np.ones(X.shape[1], bool)
         unused[[*training.features.inputs, *self._levels]] = False
         for columns, what in (training.ranges.empty, "no"), (training.ranges.rare, "too few"):
@@ -115,6 +132,31 @@ class BaseMLM(Stored, OwnsParts):
         )
         tags.input_tags.sparse = True
         return tags
+
+
+def checked_weights(sample_weight: ArrayLike | None, n_rows: int) -> Floats | None:
+    """A weight for every row of X, zeros included, in an array of its own."""
+    if sample_weight is None:
+        return None
+    try:
+        weights = np.asarray(masked_as_nan(sample_weight)).astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"sample_weight must hold numbers: {error}") from None
+    if weights.ndim == 0:
+        weights = np.full(n_rows, weights)
+    if weights.shape != (n_rows,):
+        raise ValueError(
+            f"sample_weight needs one number for each of the {n_rows} rows of X, "
+            f"but has shape {weights.shape}."
+        )
+    if len(bad := np.flatnonzero(~np.isfinite(weights) | (weights < 0))):
+        raise ValueError(
+            f"sample_weight must be finite and not negative, but is {weights[bad[0]]} "
+            f"in row {bad[0]}."
+        )
+    if not weights.any():
+        raise ValueError("sample_weight is zero in every row, which leaves nothing to fit.")
+    return weights
 
 
 def refuse_overflow(y: Floats) -> Floats:

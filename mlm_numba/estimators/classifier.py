@@ -8,19 +8,16 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassifierMixin
-from sklearn.utils.class_weight import compute_class_weight
-from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from mlm_numba.arrays import Floats, Seed
-from mlm_numba.estimators.base import BaseMLM, refuse_overflow
+from mlm_numba.estimators.base import refuse_overflow
+from mlm_numba.estimators.labels import BaseClassifier
 from mlm_numba.parts import Spec
 from mlm_numba.readouts.linear import LinearReadout
 from mlm_numba.runtime.threads import thread_count
 
 
-class MLMClassifier(ClassifierMixin, BaseMLM):
+class MLMClassifier(BaseClassifier):
     """Predict the class at the smallest predicted distance. Inputs may have gaps.
 
     Parameters
@@ -59,21 +56,14 @@ class MLMClassifier(ClassifierMixin, BaseMLM):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit on inputs (N, M), in which NaN marks a gap, and N labels."""
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit on inputs (N, M), in which NaN marks a gap, and N labels.
+
+        A row counts as `sample_weight` copies of itself.
+        """
         with self._fitting(X) as table:
-            labels = self._labels(y)
-            check_consistent_length(table, labels)
-            self.classes_, codes = np.unique(labels, return_inverse=True)
-            self.class_weight_ = compute_class_weight(
-                self.class_weight, classes=self.classes_, y=labels
-            )
-            if not 0 <= self.class_weight_.min() <= self.class_weight_.max() < np.inf:
-                raise ValueError(
-                    f"class_weight must be finite and not negative: {self.class_weight}."
-                )
-            one_hot = codes[:, None] == np.arange(len(self.classes_))
-            self._readout = LinearReadout.fit(self._training_set(table, one_hot, self.alpha))
+            training = self._rows_with_labels(table, y, self.alpha, sample_weight)
+            self._readout = LinearReadout.fit(training)
             self.reference_indices_ = self._readout.reference_rows
         return self
 
@@ -86,14 +76,6 @@ class MLMClassifier(ClassifierMixin, BaseMLM):
         """The class with the highest score."""
         best = self._scores(X).argmax(axis=1)
         return self.classes_[best]
-
-    def _labels(self, y: ArrayLike) -> np.ndarray:
-        self._require_y(y)
-        labels = column_or_1d(np.asarray(y), warn=True)  # else nullable integers become floats
-        if labels.dtype == object and len({isinstance(label, str) for label in labels}) > 1:
-            raise ValueError("y has missing labels, or mixes text with other kinds of label.")
-        check_classification_targets(labels)
-        return labels
 
     def _scores(self, X: ArrayLike) -> Floats:
         queries = self._queries(X)

@@ -43,10 +43,13 @@ class EMLMRegressor(BaseRegressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit on inputs (N, M) and targets (N,) or (N, L). NaN marks a gap in either."""
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit on inputs (N, M) and targets (N,) or (N, L). NaN marks a gap in either.
+
+        A row counts as `sample_weight` copies of itself.
+        """
         with self._fitting(X) as table:
-            training = self._rows_with_targets(table, y, self.alpha)
+            training = self._rows_with_targets(table, y, self.alpha, sample_weight)
             self._readouts = [LinearReadout.fit(part) for part in training.split_by_gaps()]
             chosen = np.concatenate([readout.reference_rows for readout in self._readouts])
             self.reference_indices_ = chosen if len(self._readouts) == 1 else np.unique(chosen)

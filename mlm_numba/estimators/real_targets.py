@@ -10,8 +10,8 @@ from sklearn.base import MultiOutputMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_array, check_consistent_length
 
-from mlm_numba.arrays import Floats, floats
-from mlm_numba.estimators.base import BaseMLM
+from mlm_numba.arrays import Bools, Floats, floats
+from mlm_numba.estimators.base import BaseMLM, checked_weights
 from mlm_numba.estimators.tables import is_plain, masked_as_nan, real_numbers
 from mlm_numba.features.scaling import Scaling, check_magnitude, column_ranges
 from mlm_numba.regression.training_set import TrainingSet
@@ -33,32 +33,38 @@ def _targets(y: Any) -> np.ndarray:
 class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseMLM):
     predict: Callable[..., Floats]
 
-    def _scaled_targets(self, y: ArrayLike) -> Floats:
+    def _scaled_targets(self, y: ArrayLike, counted: Bools) -> Floats:
+        """Scaled by the rows that `counted` marks."""
         self._require_y(y)
         Y = _targets(y)
+        check_consistent_length(counted, Y)
         self._flat, Y = Y.ndim == 1, Y.reshape(len(Y), -1)
-        ranges = column_ranges(Y)
+        ranges = column_ranges(Y if counted.all() else Y[counted])
         if ranges.empty.any():
             column = int(ranges.empty.argmax())
             name = y.columns[column] if hasattr(y, "columns") else column
-            raise ValueError(f"Target {name!r} has no values: all are NaN.")
+            where = "" if counted.all() else ", or have a weight of zero"
+            raise ValueError(f"Target {name!r} has no values: all are NaN{where}.")
         if self.scale is None:
             check_magnitude(ranges.span.max(), "y")
         self._targets, self._n_rows = Scaling.fit(ranges, self.scale), len(Y)
         return self._targets.apply(Y)
 
-    def _rows_with_targets(self, X: np.ndarray, y: ArrayLike, alpha: float) -> TrainingSet:
-        Y = self._scaled_targets(y)
-        check_consistent_length(X, Y)
+    def _rows_with_targets(
+        self, X: np.ndarray, y: ArrayLike, alpha: float, sample_weight: ArrayLike | None = None
+    ) -> TrainingSet:
+        weights = checked_weights(sample_weight, len(X))
+        counted = np.ones(len(X), bool) if weights is None else weights > 0
+        Y = self._scaled_targets(y, counted)
         keep = np.logical_not(np.isnan(Y).all(axis=1))
-        if left_out := len(Y) - keep.sum():
+        if left_out := np.count_nonzero(counted & ~keep):
             rows = (
                 "1 row has no target and is"
                 if left_out == 1
                 else f"{left_out} rows have no target and are"
             )
             warnings.warn(f"{rows} left out.", stacklevel=3)
-        return self._training_set(X, Y, alpha, keep)
+        return self._training_set(X, Y, alpha, keep, weights)
 
     def _unscaled(self, y: Floats) -> Floats:
         """In the units and shape of the user's y. Overwrites its argument."""

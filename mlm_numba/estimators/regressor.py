@@ -88,19 +88,22 @@ class MLMRegressor(BaseRegressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit on inputs (N, M) and targets (N,) or (N, L). NaN marks a gap in either.
 
-        X may be an array, a sparse matrix, or a DataFrame with text and categories.
+        X may be an array, a sparse matrix, or a DataFrame with text and categories. A row counts
+        as `sample_weight` copies of itself, so 0 leaves it out.
         """
         with self._fitting(X) as table:
-            training = self._prepare(table, y, self.alpha)
+            training = self._prepare(table, y, self.alpha, sample_weight)
             self._fit_readouts(training.for_joint_readout(), training.split_by_gaps())
         return self
 
-    def _prepare(self, X: np.ndarray, y: ArrayLike, alpha: float) -> TrainingSet:
+    def _prepare(
+        self, X: np.ndarray, y: ArrayLike, alpha: float, sample_weight: ArrayLike | None = None
+    ) -> TrainingSet:
         self._method()  # a mistake in it should not wait for `predict`
-        training = self._rows_with_targets(X, y, alpha)
+        training = self._rows_with_targets(X, y, alpha, sample_weight)
         self._seed = training.settings.seed
         return replace(training, settings=replace(training.settings, n_models=training.n_models()))
 
@@ -151,6 +154,7 @@ class MLMRegressor(BaseRegressor):
 
         The arguments are those of `multilaterate`. `start` is in your units, and `weights`, `gtol`
         and an objective's options in scaled ones. Any of them makes "auto" a joint solver.
+        `weights` replace those that the references have from `sample_weight`.
         """
         queries = self._queries(X)
         method = self._method(
@@ -206,7 +210,9 @@ class MLMRegressor(BaseRegressor):
         if queries is not None and len(queries) != n:
             raise ValueError(f"inputs has {len(queries)} rows, but distances has {n}.")
         job = self._job(method, n, queries, weights, trace, start, random_state)
-        return self._in_user_units(solve_distances(self._joint.frame, distances, job))
+        return self._in_user_units(
+            solve_distances(self._joint.frame, distances, self._joint.weighted(job))
+        )
 
     def _job(
         self,
@@ -274,7 +280,7 @@ class MLMRegressor(BaseRegressor):
         n_jobs = self._threads(X) if job.method.objective.is_j else self.n_jobs
         result = solve_rows(
             joint.frame, lambda rows: joint.output_distances(X[rows]), len(X),
-            joint.block_height(), job._replace(n_jobs=n_jobs),
+            joint.block_height(), joint.weighted(job)._replace(n_jobs=n_jobs),
         )  # fmt: skip
         return self._in_user_units(result)
 

@@ -17,7 +17,11 @@ NESTED = ("auto", "maximin", "random")  # selectors whose smaller sets begin the
 
 
 def sweep_references(
-    model: MLMRegressor, X: ArrayLike, y: ArrayLike, n_references: Iterable[int | float]
+    model: MLMRegressor,
+    X: ArrayLike,
+    y: ArrayLike,
+    n_references: Iterable[int | float],
+    sample_weight: ArrayLike | None = None,
 ) -> Iterator[tuple[int | float, MLMRegressor]]:
     """Yield each count or share with `model` fitted for it, from the most references down.
 
@@ -31,9 +35,11 @@ def sweep_references(
     nested = (
         type(model) is MLMRegressor and isinstance(model.selector, str) and model.selector in NESTED
     )
+    # A subclass's fit may take no weights.
+    weighted = {} if sample_weight is None else {"sample_weight": sample_weight}
     for each in sorted(wanted, key=lambda each: -count_of(each, n_rows)):
         smaller = larger and nested and not model.alpha and _cut(larger, each, n_rows)
-        larger = smaller or clone(model).set_params(n_references=each).fit(X, y)
+        larger = smaller or clone(model).set_params(n_references=each).fit(X, y, **weighted)
         yield each, larger
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mlm_numba.arrays import Floats
+from mlm_numba.arrays import Bools, Floats
 
 MAX_LEVELS = 1_000  # each becomes a feature
 FEW_LEVELS = 10
@@ -49,6 +49,15 @@ def find_levels(columns: Sequence[Column]) -> Levels:
             if column.declared or not distinct or not all(map(_is_number, distinct)):
                 levels[m] = _levels(column, distinct, int((codes >= 0).sum()))
     return levels
+
+
+def levels_among(levels: Levels, table: np.ndarray, rows: Bools) -> Levels:
+    """Without the levels that these rows lack. A blank keeps their place, and matches nothing."""
+    found = {}
+    for m, names in levels.items():
+        seen = np.isin(np.arange(len(names)), table[rows, m])
+        found[m] = [name if is_seen else "" for name, is_seen in zip(names, seen, strict=True)]
+    return found
 
 
 def encode(columns: Sequence[Column], levels: Levels) -> Floats:

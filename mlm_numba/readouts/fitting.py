@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mlm_numba.arrays import take
 from mlm_numba.readouts.joint import JointReadout, WeightedOutputDistances
 from mlm_numba.readouts.per_target import PerTargetReadout
 from mlm_numba.readouts.references import References
@@ -26,8 +27,7 @@ def fit_readouts(training: TrainingSet) -> Readouts:
     """Through weights on the rows, unless coefficients make the smaller model."""
     Y, (n_rows, n_targets) = training.filled_targets, training.Y.shape
     regression = distance_regression(training, n_responses=n_targets + (n_targets > 1))
-    chosen = regression.chosen
-    references = References(Y[chosen], training.rows[chosen], regression.point_of)
+    chosen, references = regression.chosen, references_of(regression)
     if isinstance(regression, FewerReferences):
         bins = LinearBinning(references.values, Y)
         if n_targets == 1 and n_rows > bins.size:  # the grid serves the joint δ as rows would
@@ -42,6 +42,12 @@ def fit_readouts(training: TrainingSet) -> Readouts:
         return from_weights(first_stage, weighted, training.targets, references)
     per_target = _without_gaps(training, regression, first_stage, weighted, references)
     return Readouts(per_target, _joint(first_stage, weighted, references))
+
+
+def references_of(regression: DistanceRegression) -> References:
+    training, chosen = regression.training, regression.chosen
+    values, weights = training.filled_targets[chosen], training.reference_weights(chosen)
+    return References(values, training.rows[chosen], regression.point_of, weights)
 
 
 def from_weights(
@@ -73,7 +79,10 @@ def _without_gaps(
     readouts = []
     for gaps, rows, without in zip(training.gaps, seen, left_out, strict=True):
         sources, columns = weighted.sources[rows], gaps.columns
-        each = [WeightedValues.shared(weighted.values[rows, m, None], sources) for m in columns]
+        seen_rows = WeightedValues.shared(
+            weighted.values[rows], sources, take(training.weights, rows)
+        )
+        each = [seen_rows.of_target(m) for m in columns]
         own = references.select(rows[regression.chosen], columns)
         readouts.append(
             PerTargetReadout.fit(first_stage, training.targets[columns], own, each, without)

@@ -12,6 +12,7 @@ from mlm_numba.regression.first_stage import FirstStage, Regression
 from mlm_numba.regression.responses import WeightedValues
 from mlm_numba.runtime import blas
 from mlm_numba.runtime.threads import blocks, built_once
+from mlm_numba.solving.multilateration import Job
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +53,10 @@ class JointReadout:
     def frame(self) -> Frame:
         """Answers must stay in the references' span. It costs L³, so it waits until asked for."""
         return make_frame(self.references.values, within_span=True, unit=self.spare_unit)
+
+    def weighted(self, job: Job) -> Job:
+        """The job with the references' sample weights in J, unless it brings weights of its own."""
+        return job._replace(weights=self.references.weights) if job.weights is None else job
 
     def output_distances(self, X: np.ndarray) -> Floats:
         """δ, (n, K)."""

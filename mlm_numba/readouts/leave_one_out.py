@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mlm_numba.arrays import Floats, Ints
+from mlm_numba.arrays import Floats, Ints, take
 from mlm_numba.readouts.joint import JointReadout, WeightedOutputDistances
 from mlm_numba.readouts.per_target import PerTargetReadout
 from mlm_numba.reduced import FLAT, make_frame
@@ -29,7 +29,8 @@ NEEDS_ALL_ROWS = (
 def per_target_answers(readout: PerTargetReadout, method: Method, n_threads: int) -> Floats:
     points = readout.references.points
     u = (readout.references.values - readout.centres) / readout.units
-    shares, size = 1 / np.bincount(points)[points], len(u)
+    copies = np.ones(len(u)) if readout.references.weights is None else readout.references.weights
+    shares, size = copies / np.bincount(points, copies)[points], copies.sum()
 
     def answers(weights: Floats, asked: Ints) -> Floats:
         # Take each point's own references out of the means, then centre and scale what is left.
@@ -42,6 +43,7 @@ def per_target_answers(readout: PerTargetReadout, method: Method, n_threads: int
             delta = np.column_stack([(w * abs(t[:, None] - t[k])).sum(axis=0) for t in u.T])
             c_k = u[k] ** 2 - delta**2
             terms = np.array([np.ones_like(c_k), u[k], u[k] ** 2, c_k, u[k] * c_k])
+            terms *= copies[k, None]
             np.add.at(own.swapaxes(0, 1), query, terms.swapaxes(0, 1))
         count, own_u, own_squares, own_c, own_b = own
         c, b, _ = readout.reduce(weights)
@@ -67,7 +69,8 @@ def joint_answers(readout: JointReadout, method: Method, n_threads: int, seed: i
     def answer(point: int, delta: Floats) -> Floats:
         others = references.points != point
         frame = make_frame(references.values[others], within_span=True)
-        return solve_distances(frame, [delta[others]], Job(method, seed=seed)).y[0]
+        job = Job(method, take(references.weights, others), seed=seed)
+        return solve_distances(frame, [delta[others]], job).y[0]
 
     def answers(weights: Floats, asked: Ints) -> Floats:
         return np.array(list(map(answer, asked, regression.of_weights(weights))))

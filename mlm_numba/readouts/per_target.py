@@ -57,24 +57,28 @@ class PerTargetReadout:
     ) -> "PerTargetReadout":
         """`weighted` has each target's values, which include those of the references."""
         frames, u, sources, shares, reference_shares = [], [], [], [], []
+        weights = references.weights
         for t, each in zip(references.values.T, weighted, strict=True):
             order = np.argsort(each.values[:, 0])
             y = each.values[order, 0]
-            frame = make_frame(t[:, None], unit=np.ptp(y) or 1.0)
-            frames.append(frame)
-            u.append((y - frame.centre) / frame.unit)
+            centre, radius = _centre_and_radius(t, weights)
+            unit = radius or np.ptp(y) or 1.0
+            frames.append((centre, unit, radius))
+            u.append((y - centre) / unit)
             sources.append(each.sources[order])
             shares.append(each.shares[order])
-            reference_shares.append(np.bincount(np.searchsorted(y, t), minlength=len(y)) / len(t))
+            counts = np.bincount(np.searchsorted(y, t), weights, len(y))
+            reference_shares.append(counts / counts.sum())
         starts = np.cumsum([0, *map(len, u)])
+        centres, units, radii = map(np.array, zip(*frames, strict=True))
         return cls(
             first_stage,
             targets,
             references,
             SortedValues(starts, *map(np.concatenate, (u, sources, shares, reference_shares))),
-            centres=np.array([frame.centre[0] for frame in frames]),
-            units=np.array([frame.unit for frame in frames]),
-            constant=np.array([frame.eigenvalues[0] == 0 for frame in frames]),
+            centres,
+            units,
+            constant=radii == 0,
             left_out=left_out,
         )
 
@@ -82,7 +86,7 @@ class PerTargetReadout:
     def cost_units(self) -> Floats:
         """K ρ⁴ for each target."""
         with np.errstate(over="ignore"):  # of unscaled targets; their predictions are still sound
-            return len(self.references.rows) * self.units**4
+            return self.references.total_weight * self.units**4
 
     def reduce(self, weights: Floats) -> Floats:
         """c, b and var(c_k), each (n, L), for weights with a column per query."""
@@ -111,6 +115,16 @@ class PerTargetReadout:
         _copy_out(
             reduced.arrays, self.centres, self.units, self.cost_units, self.targets, out.arrays
         )
+
+
+def _centre_and_radius(t: Floats, weights: Floats | None) -> tuple[float, float]:
+    """One target's reduced coordinate, in which its references have mean 0 and variance 1."""
+    if weights is None:
+        frame = make_frame(t[:, None])
+        return frame.centre[0], frame.unit if frame.eigenvalues[0] else 0.0
+    offsets, shares = t - t[0], weights / weights.sum()  # a constant's radius is then exactly 0
+    mean = shares @ offsets
+    return t[0] + mean, np.sqrt(shares @ (offsets - mean) ** 2)
 
 
 @inner_kernel

@@ -1,6 +1,6 @@
 from typing import NamedTuple
 
-from mlm_numba.arrays import Bools, Floats, Ints
+from mlm_numba.arrays import Bools, Floats, Ints, take
 
 
 class References(NamedTuple):
@@ -9,6 +9,12 @@ class References(NamedTuple):
     values: Floats  # t_k, (K, L), scaled
     rows: Ints  # in the user's X
     points: Ints  # in the first stage's `points`, which repeated rows share
+    weights: Floats | None = None  # each counts as so many terms of J
+
+    @property
+    def total_weight(self) -> float:
+        return len(self.rows) if self.weights is None else float(self.weights.sum())
 
     def select(self, kept: Bools | slice, columns: Ints | slice = slice(None)) -> "References":
-        return References(self.values[kept][:, columns], self.rows[kept], self.points[kept])
+        values = self.values[kept][:, columns]
+        return References(values, self.rows[kept], self.points[kept], take(self.weights, kept))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mlm_numba.arrays import Floats, Ints
+from mlm_numba.arrays import Floats, Ints, take
 from mlm_numba.features.repeats import repeated_rows
 from mlm_numba.regression.distance_matrix import DistanceMatrix
 from mlm_numba.regression.first_stage import FirstStage
@@ -24,7 +24,8 @@ class AllRows:
             self.point_of = self.matrix.row_of
         else:
             self.point_of = repeated_rows(training.features(training.X[chosen]), training.Y[chosen])
-            _, firsts, counts = np.unique(self.point_of, return_index=True, return_counts=True)
+            firsts = np.unique(self.point_of, return_index=True)[1]
+            counts = np.bincount(self.point_of, take(training.weights, chosen))
             self.matrix = DistanceMatrix(
                 distance, rows[chosen[firsts]], rows.n_threads, merge=False
             )
@@ -34,8 +35,9 @@ class AllRows:
 
     def weights(self) -> tuple[FirstStage, WeightedValues]:
         """Weights on the training rows."""
-        rows = WeightedValues.shared(self.training.filled_targets, self.point_of_row)
-        return self.training.first_stage(self.matrix.points, self.inverse), rows
+        training = self.training
+        rows = WeightedValues.shared(training.filled_targets, self.point_of_row, training.weights)
+        return training.first_stage(self.matrix.points, self.inverse), rows
 
     def response_to(self, first_stage: FirstStage, points: Ints) -> Floats:
         """Columns of the R in `target_gaps.py`."""
@@ -43,6 +45,7 @@ class AllRows:
 
     def fold(self, response: DenseResponse) -> FirstStage:
         """Coefficients that give the weighted sum of the response's rows at once."""
-        means = group_means(response.values(self.training.Y), self.point_of_row)
+        training = self.training
+        means = group_means(response.values(training.Y), self.point_of_row, training.weights)
         coefficients = self.inverse.fold(fill_with_predictions(means, self.inverse))
-        return self.training.first_stage(self.matrix.points, coefficients)
+        return training.first_stage(self.matrix.points, coefficients)

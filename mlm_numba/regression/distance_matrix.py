@@ -28,7 +28,6 @@ class DistanceMatrix:
             distinct, self.row_of = np.unique(copy_of, return_inverse=True)
             del self.lower
             self._measure(points[distinct])
-        self.counts = np.bincount(self.row_of)
 
     def _measure(self, points: Floats) -> Ints:
         """Fill the matrix, and return for each point the first that it coincides with."""

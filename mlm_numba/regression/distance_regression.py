@@ -17,7 +17,9 @@ def distance_regression(training: TrainingSet, n_responses: int) -> DistanceRegr
     """`n_responses` says how many matrices like Dy the readouts will fold, to foresee memory."""
     settings = training.settings
     count = count_references(settings, len(training.X), n_responses)
-    rows = Rows(training.X, training.features, training.distance, settings.n_threads)
+    rows = Rows(
+        training.X, training.features, training.distance, settings.n_threads, training.weights
+    )
     incomplete = training.incomplete_rows
     if is_all_rows(settings, len(rows), count):
         regression = AllRows(training, rows, choose_references(settings, rows, count))

@@ -5,6 +5,8 @@ condition number of Dx, which is too much when references lie close together, as
 two-dimensional inputs. Then the sums are taken again over F = Dx D⁻¹, where D holds the distances
 among the references. That spans the same space and contains an identity matrix, so it is well
 conditioned.
+
+Under sample weights W, the sums are ZᵀWF and FᵀWF.
 """
 
 from collections.abc import Sequence
@@ -15,7 +17,7 @@ from scipy.linalg import solve
 from scipy.linalg.lapack import dpocon
 from tqdm import tqdm
 
-from mlm_numba.arrays import Floats, Ints, floats
+from mlm_numba.arrays import Floats, Ints, floats, take
 from mlm_numba.regression.distance_matrix import DistanceMatrix
 from mlm_numba.regression.first_stage import Coefficients, FirstStage
 from mlm_numba.regression.inverse import Inverse, PseudoInverse, invert
@@ -109,6 +111,7 @@ class FewerReferences:
         for gaps in (gaps for gaps in training.gaps if len(gaps.rows)):
             own = np.searchsorted(incomplete, gaps.rows)
             F, V = all_F[:, own].T, all_V.take(own, axis=1)
+            F = _weighted(F, take(training.weights, gaps.rows))
             pull = floats(solve(np.eye(len(F)) - blas.product(floats(F), V), F))
             for response, outputs in zip(responses, _stacked(responses), strict=True):
                 for column in gaps.columns:
@@ -118,7 +121,8 @@ class FewerReferences:
 
     def _solve(self, responses: Sequence[Response], Y: np.ndarray) -> NormalEquations:
         alpha, smoothing = self.training.settings.alpha, self.training.smoothing
-        ridge = alpha / self.matrix.counts  # equal columns share their coefficient, and its penalty
+        copies = np.bincount(self.point_of, self.training.reference_weights(self.chosen))
+        ridge = alpha / copies  # equal columns share their coefficient, and its penalty
         if smoothing is None:
             gram, cross = self._sums(Identity(), responses, Y)
             gram[np.diag_indices_from(gram)] += ridge
@@ -145,8 +149,8 @@ class FewerReferences:
         design = training.first_stage(self.matrix.points, basis)
 
         def slab(rows: slice) -> _Slab:
-            chosen = self.chosen - rows.start
-            return _Slab(design, responses, X[rows], Y[rows], chosen, self.matrix.row_of)
+            chosen, weights = self.chosen - rows.start, take(training.weights, rows)
+            return _Slab(design, responses, X[rows], Y[rows], weights, chosen, self.point_of)
 
         slabs = blocks(len(X), max(SLAB_ROWS, 32 * len(self.chosen)) if responses else len(X))
         quiet = not training.settings.verbose
@@ -170,6 +174,7 @@ class _Slab:
     responses: Sequence[Response]  # with none, F itself takes the place of ZᵀF
     X: np.ndarray
     Y: np.ndarray
+    weights: Floats | None
     chosen: Ints  # the references' rows, counted from the slab's first
     column_of: Ints  # and their columns of Dx
 
@@ -187,9 +192,10 @@ def _slab_sums(slab: _Slab, bar: tqdm | None = None) -> tuple[Floats, Floats]:
     size, outputs = len(slab.design.points), _stacked(slab.responses)
     gram, cross = _zero_sums(size, outputs[-1].stop if outputs else len(slab.X))
     for rows in blocks(len(slab.X), max(BLOCK_ROWS, 2**20 // (size + slab.design.points.shape[1]))):
-        F = slab.design_rows(rows)
+        F, weights = slab.design_rows(rows), take(slab.weights, rows)
         with stage("factorisation"):
-            blas.add_gram(gram, F)
+            blas.add_gram(gram, F if weights is None else _weighted(F, np.sqrt(weights)))
+            F = _weighted(F, weights)
             if not outputs:
                 cross[rows] = F
             for response, own in zip(slab.responses, outputs, strict=True):
@@ -197,6 +203,10 @@ def _slab_sums(slab: _Slab, bar: tqdm | None = None) -> tuple[Floats, Floats]:
         if bar is not None:
             bar.update(len(F))
     return gram, cross
+
+
+def _weighted(F: Floats, weights: Floats | None) -> Floats:
+    return F if weights is None else F * weights[:, None]
 
 
 def _zero_sums(n_references: int, n_outputs: int) -> tuple[Floats, Floats]:

@@ -101,9 +101,12 @@ class WeightedValues:
     shares: Floats
 
     @classmethod
-    def shared(cls, values: Floats, sources: Ints) -> "WeightedValues":
-        """Values with the same source have equal shares of its weight."""
-        return cls(values, sources, 1 / np.bincount(sources)[sources])
+    def shared(
+        cls, values: Floats, sources: Ints, weights: Floats | None = None
+    ) -> "WeightedValues":
+        """Values with the same source share it equally, or by their sample weights."""
+        own = 1 if weights is None else weights
+        return cls(values, sources, own / np.bincount(sources, weights)[sources])
 
     def of_target(self, target: int) -> "WeightedValues":
         return WeightedValues(self.values[:, [target]], self.sources, self.shares)

@@ -21,6 +21,7 @@ class Rows:
     features: Features
     distance: Distance
     n_threads: int
+    weights: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.X)
@@ -34,6 +35,13 @@ class Rows:
 
     def embed(self, rows: slice | Ints) -> Floats:
         return self.distance.embed(self.features(self.X[rows]))
+
+    def mean(self) -> Floats:
+        """The mean point, by weight."""
+        parts, weights = blocks(len(self), 16_384), self.weights
+        if weights is None:
+            return np.sum([self[rows].sum(axis=0) for rows in parts], axis=0) / len(self)
+        return np.sum([weights[rows] @ self[rows] for rows in parts], axis=0) / weights.sum()
 
     def pairwise(self, A: Floats, B: Floats) -> Floats:
         return self.distance.pairwise(A, B)

@@ -77,10 +77,9 @@ class _Chosen:
     """The rows chosen so far, starting from the one nearest the mean."""
 
     def __init__(self, rows: Rows) -> None:
-        total = sum(rows[block].sum(axis=0) for block in blocks(len(rows), 16_384))
         self.rows, self._nearest = rows, np.zeros(len(rows), np.intp)
         self._gap, self._n_measured = np.full(len(rows), np.inf), 0
-        self._lower(np.atleast_2d(total) / len(rows))
+        self._lower(rows.mean()[None])
         self.indices = np.flatnonzero(self._gap <= self._gap.min() * (1 + TIE))[:1]
         self._gap[:] = np.inf
 
@@ -128,7 +127,7 @@ class _Chosen:
         gap = np.minimum(self._gap[candidates], between.min(axis=1))
         gap = np.minimum(gap, self.rows.pairwise(latest, points).min(axis=0))
         new = candidates[(gap > ROUNDING * self._gap.max()) & ~np.isin(candidates, self.indices)]
-        crowds = np.bincount(self._nearest)[self._nearest[new]]
+        crowds = np.bincount(self._nearest, self.rows.weights)[self._nearest[new]]
         self.indices = np.concatenate(
             [self.indices, new[np.argsort(-crowds, kind="stable")][:most]]
         )

@@ -82,9 +82,10 @@ def fill_with_predictions(values: Floats, inverse: Inverse) -> Floats:
     return filled
 
 
-def group_means(values: Floats, group: Ints) -> Floats:
+def group_means(values: Floats, group: Ints, weights: Floats | None = None) -> Floats:
     """The mean of each group's rows, leaving out NaN; NaN where that leaves none."""
     sums, counts = np.zeros((2, group.max() + 1, values.shape[1]))
-    np.add.at(sums, group, np.nan_to_num(values))
-    np.add.at(counts, group, 1.0 - np.isnan(values))
+    column = 1.0 if weights is None else weights[:, None]
+    np.add.at(sums, group, column * np.nan_to_num(values))
+    np.add.at(counts, group, column * ~np.isnan(values))
     return sums / np.where(counts > 0, counts, np.nan)

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mlm_numba.arrays import Bools, Floats, Ints
+from mlm_numba.arrays import Bools, Floats, Ints, take
 from mlm_numba.distances.distance import Distance
 from mlm_numba.features.features import Features
 from mlm_numba.features.scaling import Ranges, column_ranges
@@ -31,24 +31,37 @@ class TrainingSet:
     features: Features
     distance: Distance
     smoothing: float | None = None
+    weights: Floats | None = None  # (N,), positive: each row counts as so many copies
 
     @classmethod
     def fit(
-        cls, X: np.ndarray, Y: np.ndarray, settings: Settings, keep: Bools | None = None
+        cls,
+        X: np.ndarray,
+        Y: np.ndarray,
+        settings: Settings,
+        keep: Bools | None = None,
+        weights: Floats | None = None,
     ) -> "TrainingSet":
         """The first two steps of a fit, on the rows that `keep` marks."""
         rows = np.arange(len(X)) if keep is None else np.flatnonzero(keep)
         if len(rows) < len(X):
-            X, Y, settings = X[rows], Y[rows], _for_rows(settings, rows)
+            X, Y, weights = X[rows], Y[rows], take(weights, rows)
+            settings = _for_rows(settings, rows)
         ranges = column_ranges(X)
         features = Features.fit(X, ranges, settings.nominal, settings.scale)
         if settings.gap_indicators:
             features = features.with_gap_indicators(X, Y, ranges)
         distance = Distance.fit(settings.distance, features(X[ranges.sample()]))
-        return cls(X, Y, rows, np.arange(Y.shape[1]), settings, ranges, features, distance)
+        targets = np.arange(Y.shape[1])
+        return cls(X, Y, rows, targets, settings, ranges, features, distance, weights=weights)
 
     def first_stage(self, points: Floats, regression: Regression) -> FirstStage:
         return FirstStage(self.features, self.distance, points, regression)
+
+    def reference_weights(self, chosen: Ints) -> Floats | None:
+        """Where every row is a reference, so are its copies. A selector takes a row only once."""
+        is_every_row = len(chosen) + len(self.incomplete_rows) >= len(self.X)
+        return take(self.weights, chosen) if is_every_row else None
 
     def of_targets(self, columns: Ints) -> "TrainingSet":
         if len(columns) == len(self.targets):
@@ -82,7 +95,8 @@ class TrainingSet:
             yield self.of_targets(np.sort(np.concatenate(shared)))
         for gaps in self.many_gaps.values():
             part = self.of_targets(gaps.columns)
-            own = TrainingSet.fit(part.X, part.Y, part.settings, ~np.isnan(part.Y[:, 0]))
+            seen = ~np.isnan(part.Y[:, 0])
+            own = TrainingSet.fit(part.X, part.Y, part.settings, seen, part.weights)
             yield replace(own, rows=part.rows[own.rows], targets=part.targets)
 
     @cached_property
@@ -121,5 +135,5 @@ def _for_rows(settings: Settings, rows: Ints) -> Settings:
         return settings
     kept = settings.selector[np.isin(settings.selector, rows)]
     if not len(kept):
-        raise ValueError("A target has no value in any of the rows that selector names.")
+        raise ValueError("Every row that selector names lacks a target, or has a weight of zero.")
     return replace(settings, selector=np.searchsorted(rows, kept))
