@@ -14,11 +14,14 @@ from mlm_numba.estimators.base import refuse_overflow
 from mlm_numba.estimators.labels import BaseClassifier
 from mlm_numba.parts import Spec
 from mlm_numba.readouts.linear import LinearReadout
+from mlm_numba.readouts.multi_label import MultiLabelReadout
 from mlm_numba.runtime.threads import thread_count
 
 
 class MLMClassifier(BaseClassifier):
     """Predict the class at the smallest predicted distance. Inputs may have gaps.
+
+    Given a matrix of 0 and 1, with any number of labels on in a row, it is the multi-label MLM.
 
     Parameters
     ----------
@@ -29,9 +32,11 @@ class MLMClassifier(BaseClassifier):
 
     Attributes
     ----------
-    classes_ : the labels, sorted.
+    classes_ : the labels, sorted; for a label matrix, the numbers of its columns.
     class_weight_ : their weights.
     reference_indices_ : (K,), the rows of X that are references.
+    power_, cut_ : for a label matrix, the p of the weights |δ|^−p, and the score that a label must
+        exceed.
     """
 
     def __init__(
@@ -57,25 +62,40 @@ class MLMClassifier(BaseClassifier):
         self.verbose = verbose
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit on inputs (N, M), in which NaN marks a gap, and N labels.
+        """Fit on inputs (N, M), in which NaN marks a gap, and N labels or (N, C) of 0 and 1.
 
         A row counts as `sample_weight` copies of itself.
         """
         with self._fitting(X) as table:
             training = self._rows_with_labels(table, y, self.alpha, sample_weight)
-            self._readout = LinearReadout.fit(training)
+            kind = MultiLabelReadout if self._is_multi_label else LinearReadout
+            self._readout: LinearReadout | MultiLabelReadout = kind.fit(training)
             self.reference_indices_ = self._readout.reference_rows
         return self
 
+    @property
+    def power_(self) -> float:
+        return self._multi_label_readout().power
+
+    @property
+    def cut_(self) -> float:
+        return self._multi_label_readout().cut
+
+    def _multi_label_readout(self) -> MultiLabelReadout:
+        if not isinstance(readout := getattr(self, "_readout", None), MultiLabelReadout):
+            raise AttributeError("Only a fit on a matrix of labels has a power and a cut.")
+        return readout
+
     def decision_function(self, X: ArrayLike) -> Floats:
-        """A score per class, (n, C); for two classes, the second's less the first's, (n,)."""
-        scores = self._scores(X)
-        return scores[:, 1] - scores[:, 0] if len(self.classes_) == 2 else scores
+        """A score per class, (n, C); for two classes, the second's less the first's, (n,).
+
+        For a label matrix it is each label's score less the cut, (n, C).
+        """
+        return self._decision_from(self._scores(X))
 
     def predict(self, X: ArrayLike) -> np.ndarray:
-        """The class with the highest score."""
-        best = self._scores(X).argmax(axis=1)
-        return self.classes_[best]
+        """The class with the highest score; for a label matrix, (n, C) of 0 and 1."""
+        return self._labels_from(self._scores(X))
 
     def _scores(self, X: ArrayLike) -> Floats:
         queries = self._queries(X)

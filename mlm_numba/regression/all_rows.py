@@ -45,7 +45,11 @@ class AllRows:
 
     def fold(self, response: DenseResponse) -> FirstStage:
         """Coefficients that give the weighted sum of the response's rows at once."""
+        coefficients = self.inverse.fold(self.at_points(response))
+        return self.training.first_stage(self.matrix.points, coefficients)
+
+    def at_points(self, response: DenseResponse) -> Floats:
+        """The response with a row per point, and no gaps."""
         training = self.training
         means = group_means(response.values(training.Y), self.point_of_row, training.weights)
-        coefficients = self.inverse.fold(fill_with_predictions(means, self.inverse))
-        return training.first_stage(self.matrix.points, coefficients)
+        return fill_with_predictions(means, self.inverse)

@@ -76,7 +76,7 @@ class FewerReferences:
     def weights(self) -> tuple[FirstStage, WeightedValues]:
         """Weights on the training rows, for which the model keeps F: N K numbers."""
         Y = self.training.filled_targets
-        first_stage = self.training.first_stage(self.matrix.points, self._solve((), Y))
+        first_stage = self.training.first_stage(self.matrix.points, self.equations((), Y))
         return first_stage, WeightedValues.shared(Y, np.arange(len(Y)))
 
     def response_to(self, first_stage: FirstStage, rows: Ints) -> Floats:
@@ -90,7 +90,7 @@ class FewerReferences:
 
     def fold_each(self, responses: Sequence[Response], Y: np.ndarray) -> list[FirstStage]:
         """`fold` for several responses, in one pass over Y, which has stand-ins in its gaps."""
-        equations = self._solve(responses, Y)
+        equations = self.equations(responses, Y)
         with stage("factorisation"):
             self._fill_gaps(equations, responses, Y)
             coefficients = equations.folded()
@@ -98,6 +98,14 @@ class FewerReferences:
             self.training.first_stage(self.matrix.points, coefficients.select(outputs))
             for outputs in _stacked(responses)
         ]
+
+    def design(self, basis: Inverse, rows: Ints) -> Floats:
+        """These rows of F, just as the sums saw them."""
+        training, place = self.training, np.full(len(self.training.X), -1)
+        place[rows] = np.arange(len(rows))
+        design, X, Y = training.first_stage(self.matrix.points, basis), training.X, training.Y
+        slab = _Slab(design, (), X[rows], Y[rows], None, place[self.chosen], self.point_of)
+        return slab.design_rows(slice(0, len(rows)))
 
     def _fill_gaps(
         self, equations: NormalEquations, responses: Sequence[Response], Y: np.ndarray
@@ -119,7 +127,8 @@ class FewerReferences:
                     cross = equations.cross[outputs][some]
                     cross -= blas.product(Z - blas.product(cross, V), pull)
 
-    def _solve(self, responses: Sequence[Response], Y: np.ndarray) -> NormalEquations:
+    def equations(self, responses: Sequence[Response], Y: np.ndarray) -> NormalEquations:
+        """The sums over all rows, factorised."""
         alpha, smoothing = self.training.settings.alpha, self.training.smoothing
         copies = np.bincount(self.point_of, self.training.reference_weights(self.chosen))
         ridge = alpha / copies  # equal columns share their coefficient, and its penalty

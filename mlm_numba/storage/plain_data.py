@@ -20,6 +20,7 @@ from mlm_numba.parts import Pickled
 from mlm_numba.readouts.examples import Examples
 from mlm_numba.readouts.joint import JointReadout, WeightedOutputDistances
 from mlm_numba.readouts.linear import LinearReadout
+from mlm_numba.readouts.multi_label import MultiLabelReadout
 from mlm_numba.readouts.per_target import PerTargetReadout, SortedValues
 from mlm_numba.readouts.references import References
 from mlm_numba.registry import REGISTRIES
@@ -54,6 +55,7 @@ STEPS: dict[str, Any] = {
     "per-target readout": PerTargetReadout,
     "joint readout": JointReadout,
     "linear readout": LinearReadout,
+    "multi-label readout": MultiLabelReadout,
 }
 WORDS = {kind: word for word, kind in STEPS.items()}
 
