@@ -45,6 +45,7 @@ def expected_failures(estimator):
         MLMRegressor(),
         MLMRegressor(0.7, "kmeans", "euclidean", "lm"),
         MLMRegressor(solver="exact"),
+        MLMRegressor(output_references=32),
         MLMRegressorCV(),
         EMLMRegressor(),
         MLMClassifier(),

@@ -25,10 +25,8 @@ from mlm_numba.regression.references import check_references
 from mlm_numba.regression.selectors import index_fault
 from mlm_numba.regression.settings import Settings
 from mlm_numba.regression.training_set import TrainingSet
-from mlm_numba.runtime.threads import blas_threads, thread_count
+from mlm_numba.runtime.threads import fit_threads, thread_count
 from mlm_numba.storage import Stored
-
-SERIAL_ROWS = 1_000  # threads gain such a fit little, and cost it dearly on a busy machine
 
 
 class BaseMLM(Stored, OwnsParts):
@@ -47,7 +45,7 @@ class BaseMLM(Stored, OwnsParts):
         try:
             self._take_parts(vars(self))
             table, self._levels = training_table(self, X)
-            with blas_threads(thread_count(self.n_jobs) if len(table) > SERIAL_ROWS else 1):
+            with fit_threads(len(table), thread_count(self.n_jobs)):
                 yield table
         except BaseException:
             self.__dict__ = before

@@ -1,7 +1,6 @@
 """The Minimal Learning Machine for regression."""
 
 import warnings
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -11,19 +10,16 @@ from numpy.typing import ArrayLike
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from mlm_numba.arrays import Floats, Seed, draw_seed
+from mlm_numba.arrays import Floats, Seed, check_count, draw_seed
 from mlm_numba.estimators.base import refuse_overflow
-from mlm_numba.estimators.real_targets import BaseRegressor
+from mlm_numba.estimators.held_readouts import HoldsReadouts
 from mlm_numba.features.scaling import Scaling
 from mlm_numba.parts import Spec
 from mlm_numba.readouts.all_targets import linear_prediction, solve_each_target
-from mlm_numba.readouts.examples import Examples
-from mlm_numba.readouts.fitting import fit_readouts
-from mlm_numba.readouts.joint import JointReadout
-from mlm_numba.readouts.per_target import PerTargetReadout
+from mlm_numba.readouts.output_references import fold_per_target
 from mlm_numba.regression.training_set import TrainingSet
 from mlm_numba.runtime import memory
-from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
+from mlm_numba.runtime.threads import blocks, map_blocks
 from mlm_numba.solving.given import Weights, checked_start
 from mlm_numba.solving.method import Method, Starts, choose_method
 from mlm_numba.solving.multilateration import Job, solve_distances, solve_rows
@@ -31,7 +27,7 @@ from mlm_numba.solving.results import Result
 from mlm_numba.solving.traces import Traced, wants_trace
 
 
-class MLMRegressor(BaseRegressor):
+class MLMRegressor(HoldsReadouts):
     """Regress output distances on input distances, then recover each output by multilateration.
 
     Parameters
@@ -53,12 +49,17 @@ class MLMRegressor(BaseRegressor):
     n_jobs : threads; -1 is all cores.
     random_state : seeds the selector and the initialisers.
     verbose : show the progress of a long fit.
+    output_references : None for the published model, or how many values of each target stand in
+        for its references under "cubic". With 32, the answers hardly change, and the model is
+        small and quick. A joint solver then fits the full model when it is first used.
 
     Attributes
     ----------
     reference_indices_ : (K,), the rows of X that are references.
     references_ : (K, L), their targets, scaled.
     """
+
+    output_references: int | None = None  # also for a model that was stored without it
 
     def __init__(
         self,
@@ -74,6 +75,7 @@ class MLMRegressor(BaseRegressor):
         n_jobs: int | None = -1,
         random_state: Seed = None,
         verbose: bool = False,
+        output_references: int | None = None,
     ) -> None:
         self.n_references = n_references
         self.selector = selector
@@ -87,6 +89,7 @@ class MLMRegressor(BaseRegressor):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
+        self.output_references = output_references
 
     def fit(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
         """Fit on inputs (N, M) and targets (N,) or (N, L). NaN marks a gap in either.
@@ -96,7 +99,13 @@ class MLMRegressor(BaseRegressor):
         """
         with self._fitting(X) as table:
             training = self._prepare(table, y, self.alpha, sample_weight)
-            self._fit_readouts(training.for_joint_readout(), training.split_by_gaps())
+            joint, per_target = training.for_joint_readout(), training.split_by_gaps()
+            if self.output_references is None:
+                self._fit_readouts(joint, per_target)
+            else:
+                count = check_count(self.output_references, "output_references", least=2)
+                for part in self._defer_readouts(joint, per_target).per_target_sets:
+                    self._per_target += fold_per_target(part, count)
         return self
 
     def _prepare(
@@ -106,18 +115,6 @@ class MLMRegressor(BaseRegressor):
         training = self._rows_with_targets(X, y, alpha, sample_weight)
         self._seed = training.settings.seed
         return replace(training, settings=replace(training.settings, n_models=training.n_models()))
-
-    def _fit_readouts(self, joint: TrainingSet, per_target: Iterable[TrainingSet]) -> None:
-        """A target that is in several of the sets `per_target` is predicted by the last."""
-        shared = fit_readouts(joint)
-        fitted = (shared if part is joint else fit_readouts(part) for part in per_target)
-        self._adopt(shared.joint, [readout for each in fitted for readout in each.per_target])
-        self._examples = Examples.of(joint, self.reference_indices_)
-
-    def _adopt(self, joint: JointReadout, per_target: list[PerTargetReadout]) -> None:
-        self._joint, self._per_target = joint, per_target
-        self.references_, self.reference_indices_ = joint.references.values, joint.references.rows
-        self.n_iter_ = 1  # scikit-learn asks for it; the fit is direct, and only solves iterate
 
     def predict(self, X: ArrayLike) -> Floats:
         """Predict (n, L), or (n,) if y was 1-D."""
@@ -167,8 +164,8 @@ class MLMRegressor(BaseRegressor):
 
     def predict_distances(self, X: ArrayLike) -> Floats:
         """The first stage alone: δ, (n, K), the predicted distances to `references_`."""
-        queries, joint = self._queries(X), self._joint
-        shape = len(queries), len(self.references_)
+        queries, joint = self._queries(X), self._joint_readout()
+        shape = len(queries), len(joint.references.rows)
         memory.require(
             shape[0] * shape[1], "This matrix of distances", "Pass fewer rows at a time."
         )
@@ -177,7 +174,8 @@ class MLMRegressor(BaseRegressor):
         def work(rows: slice) -> None:
             delta[rows] = joint.output_distances(queries[rows])
 
-        map_blocks(work, blocks(len(queries), joint.block_height()), self._threads(queries))
+        parts = blocks(len(queries), joint.block_height())
+        map_blocks(work, parts, self._joint_threads(len(queries)))
         return delta
 
     def solve_distances(
@@ -210,9 +208,8 @@ class MLMRegressor(BaseRegressor):
         if queries is not None and len(queries) != n:
             raise ValueError(f"inputs has {len(queries)} rows, but distances has {n}.")
         job = self._job(method, n, queries, weights, trace, start, random_state)
-        return self._in_user_units(
-            solve_distances(self._joint.frame, distances, self._joint.weighted(job))
-        )
+        joint = self._joint_readout()
+        return self._in_user_units(solve_distances(joint.frame, distances, joint.weighted(job)))
 
     def _job(
         self,
@@ -231,10 +228,9 @@ class MLMRegressor(BaseRegressor):
             start = self._targets.apply(checked_start(start, n, self.references_.shape[1]))
         per_row: dict[str, Any] = {}
         if X is not None:
-            per_row = {
-                "inputs": X.__getitem__,
-                "linear": partial(linear_prediction, self._per_target, X),
-            }
+            per_row["inputs"] = X.__getitem__
+            if any("linear" in part.asks_for for part in (method.solver, *method.initializers)):
+                per_row["linear"] = partial(linear_prediction, self._per_target_readouts(), X)
         seed = self._seed if random_state is None else draw_seed(random_state)
         return Job(method, weights, trace, self.n_jobs, seed, start, per_row)
 
@@ -266,18 +262,13 @@ class MLMRegressor(BaseRegressor):
             **iterating,
         )
 
-    def _threads(self, queries: np.ndarray) -> int:
-        return thread_count(self.n_jobs) if self._joint.is_worth_threads(len(queries)) else 1
-
     def _solve(self, X: np.ndarray, job: Job) -> Result:
-        joint = self._joint
         if job.method.solver.per_target and job.weights is None:
-            blocking = joint.block_height(), self._threads(X)
-            return self._in_user_units(
-                solve_each_target(self._per_target, X, job.method, *blocking)
-            )
+            readouts, blocking = self._per_target_readouts(), self._per_target_blocks(len(X))
+            return self._in_user_units(solve_each_target(readouts, X, job.method, *blocking))
+        joint = self._joint_readout()
         # Other objectives cost so much more than δ that threads always pay.
-        n_jobs = self._threads(X) if job.method.objective.is_j else self.n_jobs
+        n_jobs = self._joint_threads(len(X)) if job.method.objective.is_j else self.n_jobs
         result = solve_rows(
             joint.frame, lambda rows: joint.output_distances(X[rows]), len(X),
             joint.block_height(), joint.weighted(job)._replace(n_jobs=n_jobs),

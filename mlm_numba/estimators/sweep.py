@@ -45,6 +45,8 @@ def sweep_references(
 
 def _cut(model: MLMRegressor, n_references: int | float, n_rows: int) -> MLMRegressor | None:
     """The model of the first references, if it is a corner of this one."""
+    if model._deferred:
+        return None
     joint, count = model._joint, count_of(n_references, n_rows)
     first_stage, delta = joint.first_stage, joint.first_stage.regression
     if not (

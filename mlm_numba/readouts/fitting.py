@@ -26,10 +26,10 @@ class Readouts(NamedTuple):
 def fit_readouts(training: TrainingSet) -> Readouts:
     """Through weights on the rows, unless coefficients make the smaller model."""
     Y, (n_rows, n_targets) = training.filled_targets, training.Y.shape
-    regression = distance_regression(training, n_responses=n_targets + (n_targets > 1))
+    regression = distance_regression(training, n_responses(training))
     chosen, references = regression.chosen, references_of(regression)
     if isinstance(regression, FewerReferences):
-        bins = LinearBinning(references.values, Y)
+        bins = LinearBinning(references.values.T, Y)
         if n_targets == 1 and n_rows > bins.size:  # the grid serves the joint δ as rows would
             return from_weights(regression.fold(bins), bins.grid(0), training.targets, references)
         if n_rows > bins.size + len(chosen):
@@ -42,6 +42,12 @@ def fit_readouts(training: TrainingSet) -> Readouts:
         return from_weights(first_stage, weighted, training.targets, references)
     per_target = _without_gaps(training, regression, first_stage, weighted, references)
     return Readouts(per_target, _joint(first_stage, weighted, references))
+
+
+def n_responses(training: TrainingSet) -> int:
+    """A grid for each target, and the joint Dy if there are several."""
+    n_targets = len(training.targets)
+    return n_targets + (n_targets > 1)
 
 
 def references_of(regression: DistanceRegression) -> References:

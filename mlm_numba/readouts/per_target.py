@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mlm_numba.arrays import Floats, Ints, floats
-from mlm_numba.readouts.references import References
+from mlm_numba.readouts.references import References, TargetReferences
 from mlm_numba.reduced import make_frame
 from mlm_numba.regression.first_stage import FirstStage
 from mlm_numba.regression.responses import WeightedValues
@@ -54,11 +54,14 @@ class PerTargetReadout:
         references: References,
         weighted: Sequence[WeightedValues],
         left_out: LeftOut = NONE_LEFT_OUT,
+        stand_ins: Sequence[TargetReferences] = (),
     ) -> "PerTargetReadout":
-        """`weighted` has each target's values, which include those of the references."""
+        """`weighted` has each target's values, which include those of the references.
+
+        `stand_ins` take the references' place in each target's J.
+        """
         frames, u, sources, shares, reference_shares = [], [], [], [], []
-        weights = references.weights
-        for t, each in zip(references.values.T, weighted, strict=True):
+        for (t, weights), each in zip(stand_ins or references.per_target(), weighted, strict=True):
             order = np.argsort(each.values[:, 0])
             y = each.values[order, 0]
             centre, radius = _centre_and_radius(t, weights)

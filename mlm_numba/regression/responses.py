@@ -4,6 +4,7 @@ A response makes Z from one block of the scaled targets Y at a time, so that no 
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -64,7 +65,7 @@ class OutputDistances(DenseResponse):
         return slice(0), np.empty((0, len(y)))
 
 
-class LinearBinning:
+class LinearBinning(DenseResponse):
     """Per target, each row is shared out between the two grid values around its own.
 
     The grid holds the references' values and the target's extremes. |y − t_k| is linear in y
@@ -72,11 +73,20 @@ class LinearBinning:
     costs O(N K) in place of O(N K²).
     """
 
-    def __init__(self, references: Floats, Y: Floats) -> None:
-        values = np.vstack([references, Y.min(axis=0), Y.max(axis=0)])
-        self.grids = [np.unique(column) for column in values.T]
+    def __init__(self, references: Iterable[Floats], Y: Floats) -> None:
+        """`references` has their values for each target in turn."""
+        extremes = np.c_[Y.min(axis=0), Y.max(axis=0)]
+        self.grids = list(map(np.union1d, references, extremes))
         self.starts = np.cumsum([0, *map(len, self.grids)])
         self.size = int(self.starts[-1])
+
+    def values(self, Y: np.ndarray) -> Floats:
+        Z = np.empty((len(Y), self.size))
+        for y, grid, start in zip(Y.T, self.grids, self.starts, strict=False):
+            steps = np.arange(len(grid))
+            away = abs(np.interp(y, grid, steps)[:, None] - steps)
+            Z[:, start : start + len(grid)] = np.maximum(1 - away, 0)  # a gap stays NaN
+        return Z
 
     def add(self, cross: Floats, Y: np.ndarray, design: Floats) -> None:
         for y, grid, start in zip(Y.T, self.grids, self.starts, strict=False):

@@ -16,6 +16,7 @@ from mlm_numba.runtime.blas_limits import limit_this_thread, limited
 Block = TypeVar("Block")
 Outcome = TypeVar("Outcome")
 UNLIMITED = nullcontext()
+SERIAL_ROWS = 1_000  # threads gain such a fit little, and cost it dearly on a busy machine
 
 
 def blocks(n_rows: int, most: int) -> list[slice]:
@@ -75,6 +76,11 @@ class built_once(Generic[Outcome]):
 
 
 _building: dict[tuple[int, int, str], threading.Lock] = {}
+
+
+def fit_threads(n_rows: int, n_threads: int) -> AbstractContextManager[None]:
+    """Hold BLAS to the threads that pay in a fit of so many rows."""
+    return blas_threads(n_threads if n_rows > SERIAL_ROWS else 1)
 
 
 def blas_threads(most: int) -> AbstractContextManager[None]:

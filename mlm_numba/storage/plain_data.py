@@ -2,7 +2,8 @@
 
 Each fitted step is a dict in the list `_fitted_steps`, and {"_step": i} stands for it wherever it
 is used, so that what two readouts share is stored once. The words in STEPS and the classes' field
-names are the format; the classes' own names and modules are not.
+names are the format; the classes' own names and modules are not. A built-in part is stored
+as its kind, name and options.
 """
 
 from dataclasses import fields
@@ -12,23 +13,26 @@ from mlm_numba.distances.distance import Distance, FunctionMetric
 from mlm_numba.distances.esd import ESD
 from mlm_numba.distances.euclidean import Euclidean
 from mlm_numba.features.features import Features
-from mlm_numba.features.scaling import Scaling
+from mlm_numba.features.scaling import Ranges, Scaling
 from mlm_numba.missing.low_rank import LowRankGaussian
 from mlm_numba.missing.mixture import Mixture
 from mlm_numba.missing.model import RowModel
-from mlm_numba.parts import Pickled
+from mlm_numba.parts import Part, Pickled
+from mlm_numba.readouts.deferred import DeferredReadouts
 from mlm_numba.readouts.examples import Examples
 from mlm_numba.readouts.joint import JointReadout, WeightedOutputDistances
 from mlm_numba.readouts.linear import LinearReadout
 from mlm_numba.readouts.multi_label import MultiLabelReadout
 from mlm_numba.readouts.per_target import PerTargetReadout, SortedValues
 from mlm_numba.readouts.references import References
-from mlm_numba.registry import REGISTRIES
+from mlm_numba.registry import REGISTRIES, name_in
 from mlm_numba.regression.fewer_references import Identity, NormalEquations
 from mlm_numba.regression.first_stage import Coefficients, FirstStage
 from mlm_numba.regression.inverse import AnchoredCholesky, PseudoInverse
 from mlm_numba.regression.responses import WeightedValues
+from mlm_numba.regression.settings import Settings
 from mlm_numba.regression.target_gaps import LeftOut
+from mlm_numba.regression.training_set import TrainingSet
 
 STEPS: dict[str, Any] = {
     "scaling": Scaling,
@@ -56,6 +60,10 @@ STEPS: dict[str, Any] = {
     "joint readout": JointReadout,
     "linear readout": LinearReadout,
     "multi-label readout": MultiLabelReadout,
+    "ranges": Ranges,
+    "settings": Settings,
+    "training set": TrainingSet,
+    "deferred readouts": DeferredReadouts,
 }
 WORDS = {kind: word for word, kind in STEPS.items()}
 
@@ -72,6 +80,8 @@ def to_plain(state: dict[str, Any]) -> dict[str, Any]:
                 places[id(value)] = len(steps)
                 steps.append({"step": WORDS[type(value)], **content})
             return {"_step": places[id(value)]}
+        if isinstance(value, Part) and value.builtin:
+            return {"_part": [value.kind, name_in(value.name), plain(value.options, True)]}
         if may_be_code and (callable(value) or hasattr(value, "pairwise")):
             return Pickled(value)
         return _each(lambda each: plain(each, may_be_code), value)
@@ -86,6 +96,9 @@ def from_plain(state: dict[str, Any]) -> dict[str, Any]:
     def restored(value: Any) -> Any:
         if type(value) is dict and "_step" in value:
             return steps[value["_step"]]
+        if type(value) is dict and "_part" in value:
+            kind, name, options = restored(value["_part"])
+            return REGISTRIES[kind].parts[name].with_options(options)
         return Pickled.content(_each(restored, value))
 
     for stored in state.pop("_fitted_steps"):
