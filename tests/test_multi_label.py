@@ -1,6 +1,7 @@
 """The multi-label MLM, against a version that refits for every row that it leaves out."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -105,6 +106,12 @@ def test_gaps_a_label_that_is_never_on_and_a_sample_of_the_rows(n_references, mo
 def test_the_model_grows_with_the_label_sets_and_not_with_the_rows_squared():
     A, B, _ = plain.regression(N=1000)
     assert len(pickle.dumps(MLMClassifier().fit(A, B > 0))) < 8 * 1000 * 25
+
+
+def test_scores_far_below_the_cut_keep_their_order():
+    readout = MLMClassifier().fit(X, LABELS)._readout
+    readout = replace(readout, label_sets=np.eye(4), votes=np.ones(4), power=256.0, cut=0.5)
+    assert list(readout._margins(np.array([[3, 1, 2, 4.0]]))[0].argsort()) == [3, 0, 2, 1]
 
 
 def test_the_loss_and_the_cut():

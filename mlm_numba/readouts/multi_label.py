@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy.stats import rankdata
 
 from mlm_numba.arrays import Bools, Floats, Ints, floats, take
 from mlm_numba.regression.distance_regression import distance_regression
@@ -54,11 +55,14 @@ class MultiLabelReadout:
 
     def predict(self, X: np.ndarray, n_threads: int) -> Floats:
         """The scores less the cut, (n, C)."""
+        return self.first_stage.map(X, self._margins, n_threads)
 
-        def scores(delta: Floats) -> Floats:
-            return _vote(_log_ratios(delta), self.label_sets, self.votes, self.power) - self.cut
-
-        return self.first_stage.map(X, scores, n_threads)
+    def _margins(self, delta: Floats) -> Floats:
+        scores = _vote(_log_ratios(delta), self.label_sets, self.votes, self.power)
+        # A high power leaves scores so small that, less the cut, they would round to one number.
+        # Stretching the margins by a few last digits per place keeps each row's ranking.
+        stretch = 1 + 4 * np.finfo(float).eps * rankdata(-scores, "min", axis=1)
+        return (scores - self.cut) * np.where(scores < self.cut, stretch, 1)
 
 
 def ranking_loss(labels: Bools, scores: Floats, weights: Floats | None = None) -> float:

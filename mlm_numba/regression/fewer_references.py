@@ -21,7 +21,7 @@ from mlm_numba.arrays import Floats, Ints, floats, take
 from mlm_numba.regression.distance_matrix import DistanceMatrix
 from mlm_numba.regression.first_stage import Coefficients, FirstStage
 from mlm_numba.regression.inverse import Inverse, PseudoInverse, invert
-from mlm_numba.regression.responses import Response, WeightedValues
+from mlm_numba.regression.responses import DenseResponse, WeightedValues
 from mlm_numba.regression.rows import Rows
 from mlm_numba.regression.target_gaps import unit_columns
 from mlm_numba.regression.training_set import TrainingSet
@@ -83,12 +83,12 @@ class FewerReferences:
         """Columns of the R in `target_gaps.py`."""
         return unit_columns(len(self.training.X), rows) - first_stage(self.training.X[rows])
 
-    def fold(self, response: Response) -> FirstStage:
+    def fold(self, response: DenseResponse) -> FirstStage:
         """Coefficients that give the weighted sum of the response's rows at once."""
         Y = self.training.Y
         return self.fold_each([response], np.nan_to_num(Y) if Y.dtype.kind == "f" else Y)[0]
 
-    def fold_each(self, responses: Sequence[Response], Y: np.ndarray) -> list[FirstStage]:
+    def fold_each(self, responses: Sequence[DenseResponse], Y: np.ndarray) -> list[FirstStage]:
         """`fold` for several responses, in one pass over Y, which has stand-ins in its gaps."""
         equations = self.equations(responses, Y)
         with stage("factorisation"):
@@ -108,7 +108,7 @@ class FewerReferences:
         return slab.design_rows(slice(0, len(rows)))
 
     def _fill_gaps(
-        self, equations: NormalEquations, responses: Sequence[Response], Y: np.ndarray
+        self, equations: NormalEquations, responses: Sequence[DenseResponse], Y: np.ndarray
     ) -> None:
         """In ZᵀF, move the rows that lack a target to what the other rows predict for them."""
         training = self.training
@@ -127,7 +127,7 @@ class FewerReferences:
                     cross = equations.cross[outputs][some]
                     cross -= blas.product(Z - blas.product(cross, V), pull)
 
-    def equations(self, responses: Sequence[Response], Y: np.ndarray) -> NormalEquations:
+    def equations(self, responses: Sequence[DenseResponse], Y: np.ndarray) -> NormalEquations:
         """The sums over all rows, factorised."""
         alpha, smoothing = self.training.settings.alpha, self.training.smoothing
         copies = np.bincount(self.point_of, self.training.reference_weights(self.chosen))
@@ -151,7 +151,7 @@ class FewerReferences:
         return NormalEquations(basis, gram, cross)
 
     def _sums(
-        self, basis: Inverse, responses: Sequence[Response], Y: np.ndarray
+        self, basis: Inverse, responses: Sequence[DenseResponse], Y: np.ndarray
     ) -> tuple[Floats, Floats]:
         """FᵀF and ZᵀF. The slabs go to joblib, which runs them here unless told of a back end."""
         training, X = self.training, self.training.X
@@ -180,7 +180,7 @@ class _Slab:
     """What a worker needs to turn some rows of the table into sums."""
 
     design: FirstStage  # its regression is the basis
-    responses: Sequence[Response]  # with none, F itself takes the place of ZᵀF
+    responses: Sequence[DenseResponse]  # with none, F itself takes the place of ZᵀF
     X: np.ndarray
     Y: np.ndarray
     weights: Floats | None
@@ -222,7 +222,7 @@ def _zero_sums(n_references: int, n_outputs: int) -> tuple[Floats, Floats]:
     return np.zeros((n_references, n_references)), np.zeros((n_outputs, n_references))
 
 
-def _stacked(responses: Sequence[Response]) -> list[slice]:
+def _stacked(responses: Sequence[DenseResponse]) -> list[slice]:
     """Each response's rows of ZᵀF."""
     ends = np.cumsum([response.size for response in responses], dtype=int)
     return [slice(end - each.size, end) for each, end in zip(responses, ends, strict=True)]

@@ -6,7 +6,6 @@ A response makes Z from one block of the scaled targets Y at a time, so that no 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -16,26 +15,19 @@ from mlm_numba.runtime import blas
 from mlm_numba.runtime.jit import vector_kernel
 
 
-class Response(Protocol):
-    size: int  # the columns of Z
-
-    def add(self, cross: Floats, Y: np.ndarray, design: Floats) -> None:
-        """cross += Zᵀ design, for one block of rows."""
-
-    def of_target(self, target: int, y: Floats) -> tuple[slice, Floats]:
-        """The columns of Z that serve this target alone, and Zᵀ there for the values y."""
-
-
 class DenseResponse(ABC):
-    """A response that is given by its values. Only such a one can be folded with all rows."""
-
-    size: int
+    size: int  # the columns of Z
 
     @abstractmethod
     def values(self, Y: np.ndarray) -> Floats:
         """A block of Z."""
 
+    @abstractmethod
+    def of_target(self, target: int, y: Floats) -> tuple[slice, Floats]:
+        """The columns of Z that serve this target alone, and Zᵀ there for the values y."""
+
     def add(self, cross: Floats, Y: np.ndarray, design: Floats) -> None:
+        """cross += Zᵀ design, for one block of rows."""
         blas.add_product(cross, self.values(Y), design)
 
 
