@@ -5,6 +5,8 @@ condition number of Dx, which is too much when references lie close together, as
 two-dimensional inputs. Then the sums are taken again over F = Dx D⁻¹, where D holds the distances
 among the references. That spans the same space and contains an identity matrix, so it is well
 conditioned.
+
+Under sample weights W, the sums are ZᵀWF and FᵀWF.
 """
 
 from collections.abc import Sequence
@@ -15,11 +17,11 @@ from scipy.linalg import solve
 from scipy.linalg.lapack import dpocon
 from tqdm import tqdm
 
-from mlm_numba.arrays import Floats, Ints, floats
+from mlm_numba.arrays import Floats, Ints, floats, take
 from mlm_numba.regression.distance_matrix import DistanceMatrix
 from mlm_numba.regression.first_stage import Coefficients, FirstStage
 from mlm_numba.regression.inverse import Inverse, PseudoInverse, invert
-from mlm_numba.regression.responses import Response, WeightedValues
+from mlm_numba.regression.responses import DenseResponse, WeightedValues
 from mlm_numba.regression.rows import Rows
 from mlm_numba.regression.target_gaps import unit_columns
 from mlm_numba.regression.training_set import TrainingSet
@@ -74,21 +76,21 @@ class FewerReferences:
     def weights(self) -> tuple[FirstStage, WeightedValues]:
         """Weights on the training rows, for which the model keeps F: N K numbers."""
         Y = self.training.filled_targets
-        first_stage = self.training.first_stage(self.matrix.points, self._solve((), Y))
+        first_stage = self.training.first_stage(self.matrix.points, self.equations((), Y))
         return first_stage, WeightedValues.shared(Y, np.arange(len(Y)))
 
     def response_to(self, first_stage: FirstStage, rows: Ints) -> Floats:
         """Columns of the R in `target_gaps.py`."""
         return unit_columns(len(self.training.X), rows) - first_stage(self.training.X[rows])
 
-    def fold(self, response: Response) -> FirstStage:
+    def fold(self, response: DenseResponse) -> FirstStage:
         """Coefficients that give the weighted sum of the response's rows at once."""
         Y = self.training.Y
         return self.fold_each([response], np.nan_to_num(Y) if Y.dtype.kind == "f" else Y)[0]
 
-    def fold_each(self, responses: Sequence[Response], Y: np.ndarray) -> list[FirstStage]:
+    def fold_each(self, responses: Sequence[DenseResponse], Y: np.ndarray) -> list[FirstStage]:
         """`fold` for several responses, in one pass over Y, which has stand-ins in its gaps."""
-        equations = self._solve(responses, Y)
+        equations = self.equations(responses, Y)
         with stage("factorisation"):
             self._fill_gaps(equations, responses, Y)
             coefficients = equations.folded()
@@ -97,8 +99,16 @@ class FewerReferences:
             for outputs in _stacked(responses)
         ]
 
+    def design(self, basis: Inverse, rows: Ints) -> Floats:
+        """These rows of F, just as the sums saw them."""
+        training, place = self.training, np.full(len(self.training.X), -1)
+        place[rows] = np.arange(len(rows))
+        design, X, Y = training.first_stage(self.matrix.points, basis), training.X, training.Y
+        slab = _Slab(design, (), X[rows], Y[rows], None, place[self.chosen], self.point_of)
+        return slab.design_rows(slice(0, len(rows)))
+
     def _fill_gaps(
-        self, equations: NormalEquations, responses: Sequence[Response], Y: np.ndarray
+        self, equations: NormalEquations, responses: Sequence[DenseResponse], Y: np.ndarray
     ) -> None:
         """In ZᵀF, move the rows that lack a target to what the other rows predict for them."""
         training = self.training
@@ -109,6 +119,7 @@ class FewerReferences:
         for gaps in (gaps for gaps in training.gaps if len(gaps.rows)):
             own = np.searchsorted(incomplete, gaps.rows)
             F, V = all_F[:, own].T, all_V.take(own, axis=1)
+            F = _weighted(F, take(training.weights, gaps.rows))
             pull = floats(solve(np.eye(len(F)) - blas.product(floats(F), V), F))
             for response, outputs in zip(responses, _stacked(responses), strict=True):
                 for column in gaps.columns:
@@ -116,9 +127,11 @@ class FewerReferences:
                     cross = equations.cross[outputs][some]
                     cross -= blas.product(Z - blas.product(cross, V), pull)
 
-    def _solve(self, responses: Sequence[Response], Y: np.ndarray) -> NormalEquations:
+    def equations(self, responses: Sequence[DenseResponse], Y: np.ndarray) -> NormalEquations:
+        """The sums over all rows, factorised."""
         alpha, smoothing = self.training.settings.alpha, self.training.smoothing
-        ridge = alpha / self.matrix.counts  # equal columns share their coefficient, and its penalty
+        copies = np.bincount(self.point_of, self.training.reference_weights(self.chosen))
+        ridge = alpha / copies  # equal columns share their coefficient, and its penalty
         if smoothing is None:
             gram, cross = self._sums(Identity(), responses, Y)
             gram[np.diag_indices_from(gram)] += ridge
@@ -138,15 +151,15 @@ class FewerReferences:
         return NormalEquations(basis, gram, cross)
 
     def _sums(
-        self, basis: Inverse, responses: Sequence[Response], Y: np.ndarray
+        self, basis: Inverse, responses: Sequence[DenseResponse], Y: np.ndarray
     ) -> tuple[Floats, Floats]:
         """FᵀF and ZᵀF. The slabs go to joblib, which runs them here unless told of a back end."""
         training, X = self.training, self.training.X
         design = training.first_stage(self.matrix.points, basis)
 
         def slab(rows: slice) -> _Slab:
-            chosen = self.chosen - rows.start
-            return _Slab(design, responses, X[rows], Y[rows], chosen, self.matrix.row_of)
+            chosen, weights = self.chosen - rows.start, take(training.weights, rows)
+            return _Slab(design, responses, X[rows], Y[rows], weights, chosen, self.point_of)
 
         slabs = blocks(len(X), max(SLAB_ROWS, 32 * len(self.chosen)) if responses else len(X))
         quiet = not training.settings.verbose
@@ -167,9 +180,10 @@ class _Slab:
     """What a worker needs to turn some rows of the table into sums."""
 
     design: FirstStage  # its regression is the basis
-    responses: Sequence[Response]  # with none, F itself takes the place of ZᵀF
+    responses: Sequence[DenseResponse]  # with none, F itself takes the place of ZᵀF
     X: np.ndarray
     Y: np.ndarray
+    weights: Floats | None
     chosen: Ints  # the references' rows, counted from the slab's first
     column_of: Ints  # and their columns of Dx
 
@@ -187,9 +201,10 @@ def _slab_sums(slab: _Slab, bar: tqdm | None = None) -> tuple[Floats, Floats]:
     size, outputs = len(slab.design.points), _stacked(slab.responses)
     gram, cross = _zero_sums(size, outputs[-1].stop if outputs else len(slab.X))
     for rows in blocks(len(slab.X), max(BLOCK_ROWS, 2**20 // (size + slab.design.points.shape[1]))):
-        F = slab.design_rows(rows)
+        F, weights = slab.design_rows(rows), take(slab.weights, rows)
         with stage("factorisation"):
-            blas.add_gram(gram, F)
+            blas.add_gram(gram, F if weights is None else _weighted(F, np.sqrt(weights)))
+            F = _weighted(F, weights)
             if not outputs:
                 cross[rows] = F
             for response, own in zip(slab.responses, outputs, strict=True):
@@ -199,11 +214,15 @@ def _slab_sums(slab: _Slab, bar: tqdm | None = None) -> tuple[Floats, Floats]:
     return gram, cross
 
 
+def _weighted(F: Floats, weights: Floats | None) -> Floats:
+    return F if weights is None else F * weights[:, None]
+
+
 def _zero_sums(n_references: int, n_outputs: int) -> tuple[Floats, Floats]:
     return np.zeros((n_references, n_references)), np.zeros((n_outputs, n_references))
 
 
-def _stacked(responses: Sequence[Response]) -> list[slice]:
+def _stacked(responses: Sequence[DenseResponse]) -> list[slice]:
     """Each response's rows of ZᵀF."""
     ends = np.cumsum([response.size for response in responses], dtype=int)
     return [slice(end - each.size, end) for each, end in zip(responses, ends, strict=True)]

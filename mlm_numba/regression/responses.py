@@ -4,8 +4,8 @@ A response makes Z from one block of the scaled targets Y at a time, so that no 
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -15,26 +15,19 @@ from mlm_numba.runtime import blas
 from mlm_numba.runtime.jit import vector_kernel
 
 
-class Response(Protocol):
-    size: int  # the columns of Z
-
-    def add(self, cross: Floats, Y: np.ndarray, design: Floats) -> None:
-        """cross += Zᵀ design, for one block of rows."""
-
-    def of_target(self, target: int, y: Floats) -> tuple[slice, Floats]:
-        """The columns of Z that serve this target alone, and Zᵀ there for the values y."""
-
-
 class DenseResponse(ABC):
-    """A response that is given by its values. Only such a one can be folded with all rows."""
-
-    size: int
+    size: int  # the columns of Z
 
     @abstractmethod
     def values(self, Y: np.ndarray) -> Floats:
         """A block of Z."""
 
+    @abstractmethod
+    def of_target(self, target: int, y: Floats) -> tuple[slice, Floats]:
+        """The columns of Z that serve this target alone, and Zᵀ there for the values y."""
+
     def add(self, cross: Floats, Y: np.ndarray, design: Floats) -> None:
+        """cross += Zᵀ design, for one block of rows."""
         blas.add_product(cross, self.values(Y), design)
 
 
@@ -64,7 +57,7 @@ class OutputDistances(DenseResponse):
         return slice(0), np.empty((0, len(y)))
 
 
-class LinearBinning:
+class LinearBinning(DenseResponse):
     """Per target, each row is shared out between the two grid values around its own.
 
     The grid holds the references' values and the target's extremes. |y − t_k| is linear in y
@@ -72,11 +65,20 @@ class LinearBinning:
     costs O(N K) in place of O(N K²).
     """
 
-    def __init__(self, references: Floats, Y: Floats) -> None:
-        values = np.vstack([references, Y.min(axis=0), Y.max(axis=0)])
-        self.grids = [np.unique(column) for column in values.T]
+    def __init__(self, references: Iterable[Floats], Y: Floats) -> None:
+        """`references` has their values for each target in turn."""
+        extremes = np.c_[Y.min(axis=0), Y.max(axis=0)]
+        self.grids = list(map(np.union1d, references, extremes))
         self.starts = np.cumsum([0, *map(len, self.grids)])
         self.size = int(self.starts[-1])
+
+    def values(self, Y: np.ndarray) -> Floats:
+        Z = np.empty((len(Y), self.size))
+        for y, grid, start in zip(Y.T, self.grids, self.starts, strict=False):
+            steps = np.arange(len(grid))
+            away = abs(np.interp(y, grid, steps)[:, None] - steps)
+            Z[:, start : start + len(grid)] = np.maximum(1 - away, 0)  # a gap stays NaN
+        return Z
 
     def add(self, cross: Floats, Y: np.ndarray, design: Floats) -> None:
         for y, grid, start in zip(Y.T, self.grids, self.starts, strict=False):
@@ -101,9 +103,12 @@ class WeightedValues:
     shares: Floats
 
     @classmethod
-    def shared(cls, values: Floats, sources: Ints) -> "WeightedValues":
-        """Values with the same source have equal shares of its weight."""
-        return cls(values, sources, 1 / np.bincount(sources)[sources])
+    def shared(
+        cls, values: Floats, sources: Ints, weights: Floats | None = None
+    ) -> "WeightedValues":
+        """Values with the same source share it equally, or by their sample weights."""
+        own = 1 if weights is None else weights
+        return cls(values, sources, own / np.bincount(sources, weights)[sources])
 
     def of_target(self, target: int) -> "WeightedValues":
         return WeightedValues(self.values[:, [target]], self.sources, self.shares)
