@@ -11,6 +11,7 @@ from mlm_numba import initializers, objectives, solvers
 from mlm_numba.arrays import InputError
 from mlm_numba.distances.esd import expected_squared_distances
 from mlm_numba.estimators.classifier import MLMClassifier
+from mlm_numba.estimators.classifier_cv import MLMClassifierCV
 from mlm_numba.estimators.cv import MLMRegressorCV
 from mlm_numba.estimators.extreme import EMLMRegressor
 from mlm_numba.estimators.imputer import EMImputer
@@ -38,6 +39,7 @@ __all__ = [
     "Fix",
     "InputError",
     "MLMClassifier",
+    "MLMClassifierCV",
     "MLMRegressor",
     "MLMRegressorCV",
     "Result",

@@ -8,7 +8,7 @@ import plain
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from mlm_numba import EMLMRegressor, MLMClassifier, MLMRegressor, MLMRegressorCV
+from mlm_numba import EMLMRegressor, MLMClassifier, MLMClassifierCV, MLMRegressor, MLMRegressorCV
 from mlm_numba.regression import references, rows
 from mlm_numba.runtime import memory
 
@@ -96,14 +96,14 @@ def test_random_awkward_tables(seed):
     A, B = (a * 10.0 ** rng.choice([-100, 0, 0, 100]) for a in (A, B))
     A[rng.random(A.shape) < rng.choice([0, 0.5])] = np.nan
     B[1:][rng.random(B[1:].shape) < rng.choice([0, 0.3])] = np.nan
-    kind = rng.choice([*REGRESSORS, MLMClassifier])
+    kind = rng.choice([*REGRESSORS, MLMClassifier, MLMClassifierCV])
     model = kind(
         float(rng.choice([0.1, 0.6, 1])),
         str(rng.choice(["maximin", "random", "kmeans"])),
         scale=rng.choice(["minmax", None]),
         random_state=0,
     )
-    if kind is MLMClassifier:
+    if kind in (MLMClassifier, MLMClassifierCV):
         scores = model.fit(A[:n], np.isnan(B[:, 0]) + (B[:, 0] > 0) * 2).decision_function(A)
         assert np.isfinite(scores).all()
         return
@@ -157,7 +157,7 @@ def test_a_memory_mapped_table_is_streamed(tmp_path, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("kind", [*REGRESSORS, MLMClassifier])
+@pytest.mark.parametrize("kind", [*REGRESSORS, MLMClassifier, MLMClassifierCV])
 def test_a_fit_that_cannot_fit_is_refused_before_memory_is_taken(kind):
     A = np.arange(1e6)[:, None]
 

@@ -12,12 +12,19 @@ from scipy import sparse
 from sklearn.ensemble import ExtraTreesRegressor
 from test_faults import peak_bytes
 
-from mlm_numba import EMImputer, EMLMRegressor, MLMClassifier, MLMRegressor, MLMRegressorCV
+from mlm_numba import (
+    EMImputer,
+    EMLMRegressor,
+    MLMClassifier,
+    MLMClassifierCV,
+    MLMRegressor,
+    MLMRegressorCV,
+)
 from mlm_numba.datasets import load_dataset
 
 NAN = np.nan
 REGRESSORS = [MLMRegressor, MLMRegressorCV, EMLMRegressor]
-ESTIMATORS = [*REGRESSORS, MLMClassifier]
+ESTIMATORS = [*REGRESSORS, MLMClassifier, MLMClassifierCV]
 X, Y, QUERIES = plain.regression(N=200)
 
 
@@ -27,7 +34,7 @@ def rmse(model, A, y):
 
 def outputs(kind, A, y, queries, **settings):
     """Predictions; or, from a classifier of the upper half of y, its scores."""
-    if kind is MLMClassifier:
+    if kind in (MLMClassifier, MLMClassifierCV):
         return kind(**settings).fit(A, y > np.median(y)).decision_function(queries)
     return kind(**settings).fit(A, y).predict(queries)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from mlm_numba.arrays import Floats, read_only
 from mlm_numba.parts import NamedCode, Part, Pickled
-from mlm_numba.runtime.jit import vector_kernel
+from mlm_numba.powers import raise_to
 from mlm_numba.runtime.stages import stage
 
 
@@ -76,7 +76,7 @@ class Distance(NamedCode):
             if self.checked and out.size and not 0 <= out.min() <= out.max() < np.inf:
                 raise self.broken("returned NaN, infinity or a negative number")
             if self.exponent != 1:
-                _raise_to(out, self.exponent)
+                raise_to(out, self.exponent)
             return out
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -101,16 +101,3 @@ def _with_metric(metric: Any, state: dict[str, Any]) -> Distance:
     distance = object.__new__(Distance)
     vars(distance).update(state, metric=Pickled.content(metric))
     return distance
-
-
-@vector_kernel
-def _raise_to(distances: Floats, exponent: float) -> None:
-    """In place. The exponent that tuning picks goes by roots, which vectorise as a power cannot."""
-    flat = distances.reshape(-1)
-    if exponent == 1.75:
-        for i in range(len(flat)):
-            root = np.sqrt(flat[i])
-            flat[i] *= root * np.sqrt(root)
-    else:
-        for i in range(len(flat)):
-            flat[i] **= exponent

@@ -39,12 +39,16 @@ class ESD:
             self.model, self.spare = None, X[np.sort(order[:SPARE_ROWS])]
         return self
 
+    def moments(self, X: Floats) -> tuple[Floats, Floats | None]:
+        """Each entry's conditional mean, and its variance if there is any gap."""
+        if not np.isnan(X).any():
+            return X, None
+        return (self.model or self._model_of_spare_rows).moments(X)
+
     def embed(self, X: Floats) -> Floats:
         """The conditional means, with the total variance as a last column."""
-        if not np.isnan(X).any():
-            return _with_variance(X, 0.0)
-        means, variances = (self.model or self._model_of_spare_rows).moments(X)
-        return _with_variance(means, variances.sum(axis=1))
+        means, variances = self.moments(X)
+        return _with_variance(means, 0.0 if variances is None else variances.sum(axis=1))
 
     def pairwise(self, A: Floats, B: Floats) -> Floats:
         return euclidean(A, B, variances=True)

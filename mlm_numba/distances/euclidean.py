@@ -47,6 +47,10 @@ class Euclidean:
             return self.filler.embed(X)[:, :-1]
         return np.where(gaps, self.filler, X)
 
+    def moments(self, X: Floats) -> tuple[Floats, None]:
+        """As those of `ESD`, but what fills a gap is taken for certain."""
+        return self.embed(X), None
+
     def pairwise(self, A: Floats, B: Floats) -> Floats:
         return euclidean(A, B)
 

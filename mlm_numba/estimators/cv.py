@@ -1,4 +1,4 @@
-"""The MLM with smoothing and input weights that it chooses itself."""
+"""The MLM for regression, on distances that it learns."""
 
 from collections.abc import Iterator
 from numbers import Real
@@ -8,45 +8,51 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from mlm_numba.arrays import Floats, Seed, floats
+from mlm_numba.arrays import Floats, Ints, Seed
+from mlm_numba.blending.blend import Blend
+from mlm_numba.estimators.base import refuse_overflow
 from mlm_numba.estimators.regressor import MLMRegressor
+from mlm_numba.estimators.tuned import BaseTuned, checked_groups
 from mlm_numba.parts import Spec
 from mlm_numba.readouts import leave_one_out
 from mlm_numba.regression.references import count_references
 from mlm_numba.regression.training_set import TrainingSet
 from mlm_numba.runtime.threads import thread_count
-from mlm_numba.solving.method import Starts
-from mlm_numba.tuning import Given, Tuned, tune
+from mlm_numba.solving.method import Method, Starts
+from mlm_numba.solving.multilateration import Job
+from mlm_numba.solving.results import Result
+from mlm_numba.tuning.members import Tuned, tune
+from mlm_numba.tuning.plain import Given
+from mlm_numba.tuning.points import Points
 
-MOST_MODELS = 3  # for the same rows; each takes the time and memory of a fit
+MOST_BLENDS = 3  # for the same rows; each takes the time of a fit
 
 
-class MLMRegressorCV(MLMRegressor):
-    """The most accurate MLM: it smooths noisy targets and plays down irrelevant inputs.
+class MLMRegressorCV(MLMRegressor, BaseTuned):
+    """The most accurate MLM: it learns its distance, smooths noisy targets and gives intervals.
 
-    Smoothing and the distance's exponent are chosen by the closed-form leave-one-out error. Each
-    input is weighted by the size of the model's own gradient along it, if that helps on held-out
-    rows. All are chosen on about 2,000 rows at most.
-
-    The targets share these choices. Under `cubic`, those with many gaps, and those that
-    want much less smoothing than the rest, get their own.
+    It blends up to four members, each tuned by its leave-one-out error. The plain member has the
+    model's own distance, weighted and raised to a power; solvers work on that one. A large table is
+    fitted in overlapping leaves, so that every row counts.
 
     Parameters
     ----------
     smoothing : "auto", or γ > 0 in the units of the scaled, weighted input distances.
     input_weights : "auto", None for equal weights, or a positive weight per input.
-    exponent : the power in (0, 2) to which input distances are raised. "auto" is 1 or 1.75.
+    exponent : "auto", or the power in (0, 2) to which input distances are raised.
 
-    The others are those of `MLMRegressor`.
+    If you give any of these, or a distance of your own, the plain member is the only one. The other
+    parameters are those of `MLMRegressor`, except that solver="auto" is the blend.
 
     Attributes
     ----------
-    smoothing_, exponent_ : the shared values.
+    smoothing_, exponent_, input_weights_ : the plain member's, for all targets together.
     target_smoothing_ : (L,), each target's γ under `cubic`.
-    input_weights_ : (M,), the shared weights; all 1 where learning them did not help.
-    feature_importances_ : (M,), the gradient's size along each input times that input's standard
-        deviation, as shares.
+    feature_importances_ : (M,), the size of the plain member's gradient along each input times
+        that input's standard deviation, as shares.
     """
+
+    _blends: list[Blend] = []  # a later one overrides an earlier one's targets; format 1 has none
 
     def __init__(
         self,
@@ -80,75 +86,109 @@ class MLMRegressorCV(MLMRegressor):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: ArrayLike, y: ArrayLike) -> Self:
-        """Fit on inputs (N, M) and targets (N,) or (N, L). NaN marks a gap in either."""
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit on inputs (N, M) and targets (N,) or (N, L). NaN marks a gap in either.
+
+        A row counts as `sample_weight` copies of itself. Rows with one label in `groups` are held
+        out together: in tuning, in `predict_loo` and for the intervals.
+        """
         with self._fitting(X) as table:
-            training = self._prepare(table, y, alpha=0.0)
-            given = Given(
-                self._given_weights(), self._given("exponent", 2), self._given("smoothing")
-            )
+            given = self._given()
+            training = self._prepare(table, y, 0.0, sample_weight).with_own_table()
+            numbers = checked_groups(groups, len(table), training.rows)
             count_references(training.settings, *training.Y.shape)  # refuse before tuning
-            shared = tune(training.for_joint_readout(), given)
-            self._describe(shared)
-            each = (
-                shared if part is training else tune(part, given)
-                for part in training.split_by_gaps()
-            )
-            per_target = (part for tuned in each for part in self._with_sharper(tuned, given))
-            self._fit_readouts(shared.training, per_target)
+            self._blends, self.target_smoothing_ = [], np.empty(len(training.targets))
+            smoothed, joint = [], None
+            for part, points, tuned in _tuned_parts(training, numbers, given):
+                self._blends.append(Blend.fit(part, points, tuned, real=True))
+                self.target_smoothing_[part.targets] = tuned.plain.member.smoothing
+                smoothed.append(tuned.plain.applied_to(part))
+                if part is training:
+                    joint, shared = smoothed[-1], tuned.plain
+            if joint is None:
+                filled = training.for_joint_readout()
+                shared = tune(
+                    filled, Points.of(filled, numbers), given, True, plain_only=True
+                ).plain
+                joint = shared.applied_to(filled)
+            self._describe(training, shared)
+            self._defer_readouts(joint, smoothed)
         return self
 
-    def _with_sharper(self, tuned: Tuned, given: Given) -> Iterator[TrainingSet]:
-        """Targets that the smoothing would blur are tuned again, without the noisy ones."""
-        for n_models in range(1, MOST_MODELS + 1):
-            self.target_smoothing_[tuned.training.targets] = tuned.training.smoothing
-            yield tuned.training
-            if not len(tuned.blurred) or n_models == MOST_MODELS:
-                return
-            tuned = tune(tuned.untuned.of_targets(tuned.blurred), given)
+    def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Floats, Floats]:
+        """The lower and upper ends, shaped like `predict`, that hold this share of new targets.
 
-    def _describe(self, shared: Tuned) -> None:
-        training = shared.training
-        self.smoothing_, self.exponent_ = training.smoothing, training.distance.exponent
-        self.input_weights_ = np.ones(self.n_features_in_)
-        self.input_weights_[training.features.inputs] = training.distance.weights
-        self.feature_importances_ = shared.importances
-        self.target_smoothing_ = np.empty(len(training.targets))
+        They lie around the blend's prediction, whatever the solver. The first call learns where
+        the errors are large, which takes about a third of a fit's time for each target.
+        """
+        queries, n_threads = self._queries(X), thread_count(self.n_jobs)
+        if not isinstance(coverage, Real) or not 0 < float(coverage) < 1:
+            raise ValueError(
+                f"coverage must be a share between 0 and 1, such as 0.9, got {coverage!r}."
+            )
+        if not self._blends:
+            raise ValueError("A model that version 0.1.0 stored has no intervals: fit it again.")
+        ends = np.empty((2, len(queries), len(self.target_smoothing_)))
+        for blend in self._blends:
+            y = refuse_overflow(blend.predict(queries, n_threads))
+            widths = blend.half_widths(queries, y, float(coverage), n_threads)
+            ends[:, :, blend.targets] = y - widths, y + widths
+        return self._unscaled(ends[0]), self._unscaled(ends[1])
 
     def predict_loo(self) -> Floats:
-        """Each training row's prediction by the model without that row and its repeats.
+        """Each training row's prediction by the model without that row, its repeats and its group.
 
-        The scaling and the chosen values stay as they are. Learnt weights have seen every row,
-        so with them the errors are optimistic. Where y had a gap, the result is NaN.
+        The scaling and the chosen values stay as they are. Those have seen every row, so the
+        errors are a little optimistic. Where y had a gap, or the weight was 0, the result is NaN.
         """
         check_is_fitted(self)
         method, n_threads = self._method(warn=False), thread_count(self.n_jobs)
         y = np.full((self._n_rows, self.references_.shape[1]), np.nan)
-        if method.solver.per_target:
-            for readout in self._per_target:
+        if self._is_blend(method):
+            for blend in self._blends:
+                y[np.ix_(blend.model.training.rows, blend.targets)] = blend.leave_one_out()
+        elif self._blends and self._blends[0].points.groups is not None:
+            raise ValueError("Only the blend can hold out groups: use solver='auto'.")
+        elif method.solver.per_target:
+            for readout in self._per_target_readouts():
                 answers = leave_one_out.per_target_answers(readout, method, n_threads)
                 y[np.ix_(readout.references.rows, readout.targets)] = answers
         else:
             if needy := [part.name for part in method.initializers if part.needs_an_estimator]:
                 raise ValueError(f"The initializer {needy[0]!r} has seen the rows to be left out.")
-            answers = leave_one_out.joint_answers(self._joint, method, n_threads, self._seed)
+            answers = leave_one_out.joint_answers(
+                self._joint_readout(), method, n_threads, self._seed
+            )
             y[self.reference_indices_] = answers
         return self._unscaled(y)
 
-    def _given(self, name: str, limit: float = np.inf) -> float | None:
-        value = getattr(self, name)
-        if isinstance(value, str) and value == "auto":
-            return None
-        if not isinstance(value, Real) or not 0 < float(value) < limit:
-            raise ValueError(f"{name} must be 'auto' or a number in (0, {limit}), got {value!r}.")
-        return float(value)
+    def _is_blend(self, method: Method) -> bool:
+        return method.automatic and method.solver.per_target and bool(self._blends)
 
-    def _given_weights(self) -> Floats | None:
-        given, size = self.input_weights, self.n_features_in_
-        if isinstance(given, str) and given == "auto":
-            return None
-        weights = np.ones(size) if given is None else np.asarray(given)
-        numbers = weights.shape == (size,) and weights.dtype.kind in "fiu"
-        if not (numbers and 0 < weights.min() <= weights.max() < np.inf):
-            raise ValueError(f"input_weights must be 'auto', None or {size} positive numbers.")
-        return floats(weights)
+    def _solve(self, X: np.ndarray, job: Job) -> Result:
+        if not self._is_blend(job.method):
+            return super()._solve(X, job)
+        y = np.empty((len(X), len(self.target_smoothing_)))
+        for blend in self._blends:
+            y[:, blend.targets] = blend.predict(X, thread_count(self.n_jobs))
+        return self._in_user_units(Result.unsolved(y, "blend"))
+
+
+def _tuned_parts(
+    training: TrainingSet, groups: Ints | None, given: Given
+) -> Iterator[tuple[TrainingSet, Points, Tuned]]:
+    """Targets with many gaps are tuned apart, as are those that the smoothing would blur."""
+    for part in training.split_by_gaps():
+        for _ in range(MOST_BLENDS):
+            points = Points.of(part, groups)
+            tuned = tune(part, points, given, real=True)
+            yield part, points, tuned
+            if not 0 < len(tuned.plain.blurred) < len(part.targets):
+                break
+            part = part.of_targets(tuned.plain.blurred)

@@ -99,12 +99,15 @@ class MLMRegressor(HoldsReadouts):
         """
         with self._fitting(X) as table:
             training = self._prepare(table, y, self.alpha, sample_weight)
-            joint, per_target = training.for_joint_readout(), training.split_by_gaps()
             if self.output_references is None:
-                self._fit_readouts(joint, per_target)
+                self._fit_readouts(training.for_joint_readout(), training.split_by_gaps())
             else:
                 count = check_count(self.output_references, "output_references", least=2)
-                for part in self._defer_readouts(joint, per_target).per_target_sets:
+                training = training.with_own_table()
+                deferred = self._defer_readouts(
+                    training.for_joint_readout(), training.split_by_gaps()
+                )
+                for part in deferred.per_target_sets:
                     self._per_target += fold_per_target(part, count)
         return self
 

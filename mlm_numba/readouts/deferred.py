@@ -24,18 +24,15 @@ class DeferredReadouts:
 
     @classmethod
     def to_keep(cls, joint: TrainingSet, per_target: Iterable[TrainingSet]) -> "DeferredReadouts":
-        """With the references chosen now, and on a copy of X, which its owner may change."""
-        sets = list(per_target)
-        tables = {id(training.X): training.X for training in [joint, *sets]}
-        copies = {key: np.array(X) for key, X in tables.items()}
+        """With the references chosen now. The sets must have tables of their own."""
 
         @cache  # so that the two readouts go on sharing a set
         def kept(training: TrainingSet) -> TrainingSet:
             chosen = reference_rows(training, n_responses(training))
             settings = replace(training.settings, selector=chosen)
-            return replace(training, X=copies[id(training.X)], settings=settings)
+            return replace(training, settings=settings)
 
-        return cls(kept(joint), list(map(kept, sets)))
+        return cls(kept(joint), list(map(kept, per_target)))
 
     @property
     def chosen(self) -> Ints:

@@ -90,14 +90,22 @@ class FewerReferences:
 
     def fold_each(self, responses: Sequence[DenseResponse], Y: np.ndarray) -> list[FirstStage]:
         """`fold` for several responses, in one pass over Y, which has stand-ins in its gaps."""
-        equations = self.equations(responses, Y)
+        equations = self.filled_equations(responses, Y)
         with stage("factorisation"):
-            self._fill_gaps(equations, responses, Y)
             coefficients = equations.folded()
         return [
             self.training.first_stage(self.matrix.points, coefficients.select(outputs))
             for outputs in _stacked(responses)
         ]
+
+    def filled_equations(
+        self, responses: Sequence[DenseResponse], Y: np.ndarray
+    ) -> NormalEquations:
+        """`equations`, in which the stand-ins for the targets' gaps have no effect."""
+        equations = self.equations(responses, Y)
+        with stage("factorisation"):
+            self._fill_gaps(equations, responses, Y)
+        return equations
 
     def design(self, basis: Inverse, rows: Ints) -> Floats:
         """These rows of F, just as the sums saw them."""

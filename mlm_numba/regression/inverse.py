@@ -41,19 +41,15 @@ class Inverse(ABC):
         return Coefficients(self(values, total=0.0).T.copy(), intercept)
 
 
-def invert(matrix: DistanceMatrix, smoothing: Smoothing, verbose: bool = False) -> Inverse:
+def invert(
+    matrix: DistanceMatrix, smoothing: Smoothing, verbose: bool = False
+) -> "AnchoredCholesky | PseudoInverse":
     """Overwrites the matrix. Any smoothing, even 0, makes the weights sum to 1."""
-    G, anchor = matrix.lower, matrix.anchor
-    gamma = np.zeros(len(G)) + (0.0 if smoothing is None else smoothing)
     with stage("factorisation"):
-        _subtract_from_anchor(G, matrix.to_anchor, anchor, gamma)
-        diagonal = G.diagonal().copy()
-        if not (blas.cholesky(G, verbose) and (G.diagonal() ** 2 > LOST * diagonal).all()):
-            return PseudoInverse.fit(matrix, smoothing)
-        edge = matrix.to_anchor + gamma[anchor]
-        edge[anchor] = 0
-        pull = blas.cholesky_solve(G, edge[:, None].copy())[:, 0]
-        return AnchoredCholesky(G, anchor, edge, pull, smoothing is not None)
+        found = AnchoredCholesky.fit(
+            matrix.lower, matrix.to_anchor, matrix.anchor, smoothing, verbose
+        )
+        return found or PseudoInverse.fit(matrix, smoothing)
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,6 +59,29 @@ class AnchoredCholesky(Inverse):
     edge: Floats  # D_a, with any smoothing added
     pull: Floats  # G⁻¹ D_a
     fixed_sum: bool
+
+    @classmethod
+    def fit(
+        cls, D: Floats, to_anchor: Floats, anchor: int, smoothing: Smoothing, verbose: bool = False
+    ) -> "AnchoredCholesky | None":
+        """Overwrites D's lower triangle. None if G is not positive definite."""
+        G, gamma = D, np.zeros(len(D)) + (0.0 if smoothing is None else smoothing)
+        _subtract_from_anchor(G, to_anchor, anchor, gamma)
+        diagonal = G.diagonal().copy()
+        if not (blas.cholesky(G, verbose) and (G.diagonal() ** 2 > LOST * diagonal).all()):
+            return None
+        edge = to_anchor + gamma[anchor]
+        edge[anchor] = 0
+        pull = blas.cholesky_solve(G, edge[:, None].copy())[:, 0]
+        return cls(G, anchor, edge, pull, smoothing is not None)
+
+    def into_precision(self) -> Floats:
+        """P, the inverse of the doubly centred −D + γI, in place of the factor."""
+        P, anchor = blas.cholesky_inverse(self.factor), self.anchor
+        P[anchor, anchor] = 0
+        P[anchor] = P[:, anchor] = -P.sum(axis=1)
+        P[anchor, anchor] = -P[anchor].sum()
+        return P
 
     def __call__(self, distances: Floats, total: float = 1.0) -> Floats:
         if len(distances) == 1:
@@ -94,6 +113,9 @@ class PseudoInverse(Inverse):
 
     def __call__(self, distances: Floats, total: float = 1.0) -> Floats:
         return self.matrix @ distances + total * self.offset
+
+    def into_precision(self) -> Floats:
+        return -self.matrix
 
 
 @kernel

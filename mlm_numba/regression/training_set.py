@@ -55,6 +55,10 @@ class TrainingSet:
         targets = np.arange(Y.shape[1])
         return cls(X, Y, rows, targets, settings, ranges, features, distance, weights=weights)
 
+    def with_own_table(self) -> "TrainingSet":
+        """For a model that keeps X, which its owner may change."""
+        return replace(self, X=np.array(self.X))
+
     def first_stage(self, points: Floats, regression: Regression) -> FirstStage:
         return FirstStage(self.features, self.distance, points, regression)
 

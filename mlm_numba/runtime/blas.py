@@ -17,6 +17,7 @@ from numba.extending import get_cython_function_address
 from tqdm import tqdm
 
 from mlm_numba.arrays import Floats, floats
+from mlm_numba.runtime.jit import kernel
 from mlm_numba.runtime.threads import blocks
 
 PANEL = 512  # columns factorised at a time; Ctrl-C is heard between panels
@@ -115,3 +116,19 @@ def cholesky_solve(factor: Floats, columns: Floats) -> Floats:
         for transpose in (b"N", b"T"):
             _call("blas", "dtrsm", b"R", b"U", transpose, b"N", n, size, 1.0, factor, columns)
     return columns
+
+
+def cholesky_inverse(factor: Floats) -> Floats:
+    """Overwrite the whole of `factor` with (factor factorᵀ)⁻¹, and return it."""
+    _call("lapack", "dpotri", b"U", len(factor), factor, ctypes.byref(ctypes.c_int()))
+    _mirror(factor)
+    return factor
+
+
+@kernel
+def _mirror(matrix: Floats) -> None:
+    """Copy the lower triangle into the upper, in strips that stay in cache."""
+    for top in range(0, len(matrix), 16):
+        for j in range(min(top + 16, len(matrix))):
+            for i in range(max(top, j + 1), min(top + 16, len(matrix))):
+                matrix[j, i] = matrix[i, j]

@@ -26,6 +26,7 @@ class Method(NamedTuple):
     max_iter: int
     gtol: float = 0.0
     multistart: bool = False
+    automatic: bool = False  # whether the solver was left to "auto"
 
     @property
     def initializer_name(self) -> str | None:
@@ -54,7 +55,7 @@ def choose_method(
     if has_start:
         initializer = [GIVEN_START, *([] if initializer is None else listed(initializer))]
     goal = OBJECTIVES.resolve(objective)
-    if isinstance(solver, str) and solver == "auto":
+    if automatic := isinstance(solver, str) and solver == "auto":
         closed_form = goal.is_j and not tracing and initializer is None
         closed_form &= gtol is None and not multistart
         solver = default if closed_form else "damped_newton"
@@ -81,7 +82,7 @@ def choose_method(
             warnings.warn(message, stacklevel=3)
     tol, max_iter = check_non_negative(tol, "tol"), check_count(max_iter, "max_iter", 0)
     gtol = 0.0 if gtol is None else check_non_negative(gtol, "gtol")
-    return Method(part, starts, goal, tol, max_iter, gtol, bool(multistart and starts))
+    return Method(part, starts, goal, tol, max_iter, gtol, bool(multistart and starts), automatic)
 
 
 def _resolve_starts(initializer: Starts) -> tuple[Part, ...]:

@@ -70,6 +70,16 @@ class Result:
             method.objective.name,
         )
 
+    @classmethod
+    def unsolved(cls, y: Floats, name: str) -> Result:
+        """For answers (n, L) that no objective was minimised for, which therefore have no cost."""
+        shape = y.shape if y.shape[1] > 1 else len(y)
+        return cls(
+            y, np.full(shape, np.nan), np.zeros(shape, np.intp), np.zeros(shape, np.intp),
+            np.full(shape, status.CONVERGED, np.int8), np.zeros(shape, bool), np.ones(shape),
+            name, None, "squared", find_eigenvalues=lambda result: np.full(y.shape, np.nan),
+        )  # fmt: skip
+
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
         return (

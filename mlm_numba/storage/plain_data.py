@@ -9,9 +9,14 @@ as its kind, name and options.
 from dataclasses import fields
 from typing import Any
 
+from mlm_numba.blending.blend import Blend
+from mlm_numba.blending.leaf_model import LeafModel
+from mlm_numba.blending.probabilities import Calibration
+from mlm_numba.distances.coordinates import Coordinates
 from mlm_numba.distances.distance import Distance, FunctionMetric
 from mlm_numba.distances.esd import ESD
 from mlm_numba.distances.euclidean import Euclidean
+from mlm_numba.distances.learnt import Learnt
 from mlm_numba.features.features import Features
 from mlm_numba.features.scaling import Ranges, Scaling
 from mlm_numba.missing.low_rank import LowRankGaussian
@@ -29,10 +34,15 @@ from mlm_numba.registry import REGISTRIES, name_in
 from mlm_numba.regression.fewer_references import Identity, NormalEquations
 from mlm_numba.regression.first_stage import Coefficients, FirstStage
 from mlm_numba.regression.inverse import AnchoredCholesky, PseudoInverse
+from mlm_numba.regression.leaves import Tree
 from mlm_numba.regression.responses import WeightedValues
 from mlm_numba.regression.settings import Settings
 from mlm_numba.regression.target_gaps import LeftOut
 from mlm_numba.regression.training_set import TrainingSet
+from mlm_numba.tuning.members import Router
+from mlm_numba.tuning.points import Points
+from mlm_numba.tuning.skew import Logarithm
+from mlm_numba.tuning.tuner import Member
 
 STEPS: dict[str, Any] = {
     "scaling": Scaling,
@@ -64,6 +74,16 @@ STEPS: dict[str, Any] = {
     "settings": Settings,
     "training set": TrainingSet,
     "deferred readouts": DeferredReadouts,
+    "coordinates": Coordinates,
+    "learnt": Learnt,
+    "logarithm": Logarithm,
+    "member": Member,
+    "points": Points,
+    "tree": Tree,
+    "router": Router,
+    "leaf model": LeafModel,
+    "blend": Blend,
+    "calibration": Calibration,
 }
 WORDS = {kind: word for word, kind in STEPS.items()}
 

@@ -1,0 +1,46 @@
+"""The smoothed model's residual at each point, had it never seen that point or its group.
+
+With the precision matrix P and the coefficients a = P Y, a group's residuals are P_gg⁻¹ a_g.
+"""
+
+import numpy as np
+
+from mlm_numba.arrays import Floats, Ints
+from mlm_numba.regression.target_gaps import gap_patterns
+
+NO_ROWS = np.arange(0)
+
+
+class HeldOut:
+    """Multiplies by P_gg⁻¹ for every group g, in the model that lacks the points `missing`.
+
+    It gives NaN at those points, and wherever holding a group out would leave nothing.
+    """
+
+    def __init__(self, P: Floats, groups: Ints | None, missing: Ints = NO_ROWS) -> None:
+        # Without the missing points, the precision is P − passed_on · P[missing].
+        passed_on = np.linalg.solve(P[np.ix_(missing, missing)], P[missing]).T
+        seen = np.delete(np.arange(len(P)), missing)
+        self.factors, self.blocks = np.full(len(P), np.nan), []
+        if groups is None and len(seen) > 1:
+            diagonal = P.diagonal() - (passed_on * P[missing].T).sum(axis=1)
+            self.factors[seen] = 1 / diagonal[seen]
+        elif groups is not None and np.ptp(groups[seen]):
+            order = seen[np.argsort(groups[seen], kind="stable")]
+            for own in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
+                block = P[own[:, None], own] - passed_on[own] @ P[missing[:, None], own]
+                self.blocks.append((own, np.linalg.inv(block)))
+
+    def __call__(self, values: Floats) -> Floats:
+        out = values * self.factors[:, None]
+        for own, inverse in self.blocks:
+            out[own] = inverse @ values[own]
+        return out
+
+
+def held_out_residuals(P: Floats, a: Floats, Y: Floats, groups: Ints | None) -> Floats:
+    """For each target, on the points that have it."""
+    residuals = np.empty(Y.shape)
+    for gaps in gap_patterns(Y):
+        residuals[:, gaps.columns] = HeldOut(P, groups, gaps.rows)(a[:, gaps.columns])
+    return residuals

@@ -1,0 +1,1 @@
+"""The tuner: from training rows to distances and smoothings, for any targets."""

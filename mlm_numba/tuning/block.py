@@ -1,0 +1,114 @@
+"""The smoothed model of a block of points, and how its held-out residuals follow the distance.
+
+With the precision matrix P, a = P Y and B the groups' blocks of P, the residuals are r = B⁻¹ a.
+A change in D moves P by P dD P. For a loss with u = B⁻¹ ∂loss/∂r, the gradient with respect to D
+is therefore (P u) aᵀ − P C P, where C holds the groups' blocks of u rᵀ.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlm_numba.arrays import Floats
+from mlm_numba.powers import to_logarithms, to_powers
+from mlm_numba.regression.held_out import HeldOut
+from mlm_numba.regression.inverse import AnchoredCholesky
+from mlm_numba.regression.target_gaps import fill_with_predictions
+from mlm_numba.runtime.jit import vector_kernel
+from mlm_numba.tuning.points import Points
+from mlm_numba.tuning.terms import Terms
+
+
+class Block(NamedTuple):
+    """Points that are regressed on each other alone. Small blocks make tuning cheap."""
+
+    terms: Terms
+    points: Points
+
+
+class Kernel(NamedTuple):
+    """D = ((offset + S)^β − offset) / β, and the smoothing γ."""
+
+    weights: Floats
+    offset: float
+    beta: float
+    smoothing: float
+
+    def distances(self, logarithms: Floats) -> Floats:
+        return to_powers(logarithms, self.beta, self.offset, 1 / self.beta)
+
+
+class BlockModel:
+    """Raises LinAlgError if the smoothed distances are not of negative type."""
+
+    def __init__(self, block: Block, kernel: Kernel) -> None:
+        self.block, self.kernel, points = block, kernel, block.points
+        self.S = block.terms.total(kernel.weights)
+        self.logarithms = to_logarithms(self.S.copy(), kernel.offset)
+        self.D = kernel.distances(self.logarithms.copy())
+        self.smoothings = kernel.smoothing / points.weights
+        anchor = int((self.D[:9].mean(axis=0) + self.smoothings).argmin())
+        inverse = AnchoredCholesky.fit(self.D.copy(), self.D[anchor], anchor, self.smoothings)
+        if inverse is None:
+            raise np.linalg.LinAlgError
+        Y = fill_with_predictions(points.Y, inverse) if np.isnan(points.Y).any() else points.Y
+        self.P = inverse.into_precision()
+        self.a = self.P @ (Y - Y[anchor])
+        self.held_out = HeldOut(self.P, points.groups)
+        self.residuals = self.held_out(self.a)
+
+    def derivatives(self, pull: Floats, mix: Floats) -> tuple[Floats, Floats]:
+        """With respect to each log weight, β and log γ.
+
+        The first is the gradient of a loss whose own is `pull`. The second is the Jacobian of the
+        residuals times `mix`, without the change in B, which would cost N³ for every weight.
+        """
+        P, a, groups, kernel = self.P, self.a, self.block.points.groups, self.kernel
+        u = self.held_out(pull)
+        if groups is None:
+            half = P * np.sqrt(abs((u * self.residuals).sum(axis=1)))
+            G = half @ half.T
+        else:
+            G = P @ ((u @ self.residuals.T) * (groups[:, None] == groups)) @ P
+        np.subtract((P @ u) @ a.T, G, out=G)
+        probe = a @ mix
+        by_smoothing = -self.smoothings * np.array([G.diagonal(), probe])
+        H, by_beta = _through_power(G, probe, self.S, self.logarithms, self.D, *kernel[1:3])
+        gradient, moves = (
+            np.c_[self.block.terms.row_sums(factors) * kernel.weights, by_beta[k], by_smoothing[k]]
+            for k, factors in enumerate((G, H))
+        )
+        return gradient.sum(axis=0), self.held_out(P @ moves)
+
+    def slopes(self, Z: Floats, most: int) -> Floats:
+        """For S = Σ w Δ² over Z: the model's gradient at each point, for each of `most` targets.
+
+        Further targets are represented by the leading combinations of all.
+        """
+        a, kernel = self.a, self.kernel
+        if a.shape[1] > most:
+            a = a @ np.linalg.svd(a, full_matrices=False)[2][:most].T
+        apart = 1e-10 * self.S.mean() < self.S  # a cone's tip has no gradient
+        rates = apart * (kernel.beta * self.D + kernel.offset) / (kernel.offset + self.S + ~apart)
+        each = [Z * (rates @ c)[:, None] - rates @ (Z * c[:, None]) for c in a.T]
+        return np.vstack(each)
+
+
+@vector_kernel
+def _through_power(
+    G: Floats, probe: Floats, S: Floats, logarithms: Floats, D: Floats, offset: float, beta: float
+) -> tuple[Floats, Floats]:
+    """Multiply G by dD/dS. Return dD/dS times `probe`, and the row sums of both with dD/dβ."""
+    H, by_beta = np.empty_like(G), np.empty((2, len(G)))
+    for i in range(len(G)):
+        with_gradient = with_probe = 0.0
+        for j in range(len(G)):
+            power = beta * D[i, j] + offset
+            rate = power / (offset + S[i, j]) if S[i, j] > 0 else 0.0
+            bend = logarithms[i, j] * power - D[i, j]
+            with_gradient += G[i, j] * bend
+            with_probe += probe[j] * bend
+            G[i, j] *= rate
+            H[i, j] = probe[j] * rate
+        by_beta[0, i], by_beta[1, i] = with_gradient / beta, with_probe / beta
+    return H, by_beta
