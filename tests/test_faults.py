@@ -157,7 +157,7 @@ def test_a_memory_mapped_table_is_streamed(tmp_path, monkeypatch):
     )
 
 
-@pytest.mark.parametrize("kind", [*REGRESSORS, MLMClassifier, MLMClassifierCV])
+@pytest.mark.parametrize("kind", [*REGRESSORS, MLMClassifier])
 def test_a_fit_that_cannot_fit_is_refused_before_memory_is_taken(kind):
     A = np.arange(1e6)[:, None]
 

@@ -70,7 +70,7 @@ class Spread:
         """`points` has the target of a single row for each, since a mean of repeats errs less."""
         known = np.flatnonzero(~np.isnan(points.Y[:, 0] - held_out))[:MOST_POINTS]
         points, predicted = points.select(known), held_out[known]
-        if len(known) < 3 or (points.groups is not None and not np.ptp(points.groups)):
+        if len(known) < 3 or not points.can_hold_out:
             raise ValueError(
                 "Intervals need the errors of at least three different rows, each held out."
             )

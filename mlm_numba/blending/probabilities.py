@@ -1,8 +1,8 @@
 """Scores as log odds, by a rising curve that is fitted on the held-out scores.
 
-A class's log odds are a · s + b · log(s + floor) for its score s. The logarithm suits noisy classes,
-whose scores are nearly probabilities already, and the slope suits those that are well apart. A
-label is two classes, with scores s and 1 − s, and an offset.
+A class's log odds are a · s + b · log(s + floor) for its score s. The logarithm suits noisy
+classes, whose scores are nearly probabilities already, and the slope suits those that are well
+apart. A label is two classes, with scores s and 1 − s, and an offset.
 """
 
 from dataclasses import dataclass, replace

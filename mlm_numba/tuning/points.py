@@ -46,6 +46,10 @@ class Points:
     def __len__(self) -> int:
         return len(self.rows)
 
+    @property
+    def can_hold_out(self) -> bool:
+        return len(self) > 1 and (self.groups is None or bool(np.ptp(self.groups)))
+
     def with_targets(self, Y: Floats) -> "Points":
         return replace(self, Y=Y)
 
@@ -68,9 +72,9 @@ class Points:
 
 def _fingerprints(table: Floats) -> Floats:
     """A number per row, whose order survives rounding and a change of units."""
-    low, high = np.fmin.reduce(table), np.fmax.reduce(table)
     mix = np.random.default_rng(0).normal(size=table.shape[1])
     total = np.zeros(len(table))
-    for m, column in enumerate(table.T):
-        total += mix[m] * np.nan_to_num((column - low[m]) / (high[m] - low[m] or 1), nan=np.pi)
+    for factor, column in zip(mix, table.T, strict=True):
+        low, high = np.fmin.reduce(column), np.fmax.reduce(column)
+        total += factor * np.nan_to_num((column - low) / (high - low or 1), nan=np.pi)
     return total

@@ -95,7 +95,7 @@ class Trial:
         ends = np.cumsum([len(model.a) for model in self.models])
         pulls = np.split(pull, ends[:-1])
         each = [model.derivatives(p, mix) for model, p in zip(self.models, pulls, strict=True)]
-        gradient = _with_level(sum(gradient for gradient, _ in each))
+        gradient = _with_level(np.sum([gradient for gradient, _ in each], axis=0))
         J = _with_level(np.vstack([J for _, J in each])) * np.sqrt(self.n * self.shares)[:, None]
 
         offsets = self.theta[:-3]

@@ -53,7 +53,7 @@ class Tuner:
         family: Callable[[Floats], Family],
         finely: bool = True,
     ) -> Trial:
-        """`terms` takes features, `guess` is a first guess at the weights, and `family` takes that."""
+        """`terms` takes features, and `family` takes the `guess` at the weights."""
         rough = self._blocks(terms, self._rough_samples())
         kernels = family(_scaled(guess, rough))
         best = search(kernels, kernels.start, rough, ROUGH_STEPS)
@@ -142,7 +142,7 @@ class Tuner:
         """A block of one group has nothing to hold out against."""
         if self.points.groups is None:
             return samples
-        if mixed := [points for points in samples if np.ptp(points.groups)]:
+        if mixed := [points for points in samples if points.can_hold_out]:
             return mixed
         others = np.flatnonzero(self.points.groups != self.points.groups[0])[:FINE_ROWS]
         return [self.points.select(np.union1d(others, np.arange(min(len(self.points), FINE_ROWS))))]
