@@ -27,8 +27,10 @@ def fit_references(
     coefficients = np.zeros((len(members), 1, len(chosen), n_targets))
     intercepts = np.empty((len(members), 1, n_targets))
     held_out = np.full((len(members), *points.Y.shape), np.nan)
+    # A logarithm was fitted to the repeats' means, and a single row may lie beyond its origin.
+    means = np.where(np.isnan(training.Y), np.nan, points.Y[points.point_of])
     for m, member in enumerate(members):
-        Y = member.targets(floats(training.Y))
+        Y = member.targets(means)
         own = replace(training, Y=Y, distance=member.distance, smoothing=member.smoothing)
         rows = Rows(own.X, own.features, own.distance, own.settings.n_threads, own.weights)
         regression = FewerReferences(own, rows, chosen)

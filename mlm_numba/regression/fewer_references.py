@@ -33,6 +33,7 @@ from mlm_numba.runtime.threads import blocks
 SLAB_ROWS = 2**16  # rows in one of joblib's tasks; fixed, so that every back end adds alike
 BLOCK_ROWS = 1024
 LEAST_RCOND = 1e-13
+TRACE = 1e-10  # of a typical distance
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,7 +147,9 @@ class FewerReferences:
             if _factorise(gram) > LEAST_RCOND:
                 return NormalEquations(Identity(), gram, cross)
             del gram, cross
-        basis = invert(self.matrix, None if smoothing is None else 0.0)  # 0.0 adds the intercept
+        # Any smoothing adds the intercept. A trace of it copes with a smooth distance's singular D.
+        trace = TRACE * self.matrix.to_anchor.mean()
+        basis = invert(self.matrix, None if smoothing is None else trace)
         gram, cross = self._sums(basis, responses, Y)
         if smoothing is not None:
             gram -= smoothing * basis(np.eye(len(gram)), total=0.0)  # the function's roughness

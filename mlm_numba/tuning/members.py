@@ -18,6 +18,7 @@ from mlm_numba.regression.training_set import TrainingSet
 from mlm_numba.runtime.threads import blas_threads, blocks, map_blocks
 from mlm_numba.tuning.plain import Given, Plain, is_built_in, tune_plain, untuned
 from mlm_numba.tuning.points import Points
+from mlm_numba.tuning.series import find_series
 from mlm_numba.tuning.skew import Logarithm
 from mlm_numba.tuning.tuner import Member, Tuner
 
@@ -70,6 +71,9 @@ def tune(
     gaps = training.distance.metric if built_in else Euclidean("mean").fit(sample)
     with blas_threads(1):
         ranked = Coordinates.with_ranks(gaps, sample)
+        if real and points.groups is None:
+            series = find_series(points, lambda rows: ranked(features(rows)).means)
+            tuner = replace(tuner, series=series)
         if len(points) > leaves.LEAF_ROWS:
             router = Router.fit(tuner.learn(ranked, squares=True, finely=False).distance, sample)
             height = 2**20 // len(router.axes)

@@ -72,7 +72,7 @@ class Points:
 
 def _fingerprints(table: Floats) -> Floats:
     """A number per row, whose order survives rounding and a change of units."""
-    mix = np.random.default_rng(0).normal(size=table.shape[1])
+    mix = np.random.default_rng(0).standard_normal(len(table.T))
     total = np.zeros(len(table))
     for factor, column in zip(mix, table.T, strict=True):
         low, high = np.fmin.reduce(column), np.fmax.reduce(column)

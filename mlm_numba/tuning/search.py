@@ -30,6 +30,7 @@ class Family:
     offset: float
     low: tuple[float, float, float]  # bounds on the level, β and log γ
     high: tuple[float, float, float]
+    kept: Floats | None = None  # all of θ but log γ, once the distance is settled
 
     @classmethod
     def smooth(cls, base: Floats) -> "Family":
@@ -43,6 +44,8 @@ class Family:
 
     @property
     def bounds(self) -> tuple[Floats, Floats]:
+        if self.kept is not None:
+            return np.r_[self.kept, self.low[-1]], np.r_[self.kept, self.high[-1]]
         reach = np.full(len(self.base), 12.0 if len(self.base) > 1 else 0.0)
         return np.r_[-reach, self.low], np.r_[reach, self.high]
 

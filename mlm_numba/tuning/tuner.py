@@ -1,6 +1,6 @@
 """Learn a distance and a smoothing: roughly on small blocks, then finely on larger ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -45,6 +45,7 @@ class Tuner:
     features: Callable[[Ints], Floats]  # of some training rows
     points: Points
     tree: Tree  # over the points
+    series: Ints | None = None  # over the points too
 
     def tune(
         self,
@@ -59,7 +60,10 @@ class Tuner:
         best = search(kernels, kernels.start, rough, ROUGH_STEPS)
         if not finely:
             return best
-        fine = rough if len(rough) == 1 else self._blocks(terms, self._fine_samples())
+        if self.series is not None:  # the distance serves new series, and γ known ones too
+            kernels = replace(kernels, kept=best.theta[:-1])
+        is_all = len(rough) == 1 and self.series is None
+        fine = rough if is_all else self._blocks(terms, self._fine_samples())
         return search(kernels, best.theta, fine, FINE_STEPS)
 
     def learn(
@@ -69,7 +73,7 @@ class Tuner:
         terms = partial(differences, coordinates, squares)
         best, extra = self.tune(terms, np.ones(len(coordinates)), Family.smooth, finely), 0
         n_entries = N_DIRECTIONS * len(coordinates.centres)
-        worth_trying = N_DIRECTIONS < n_entries < best.n
+        worth_trying = N_DIRECTIONS < n_entries < best.n and self.series is None
         for _ in range(MOST_ROUNDS if turning and worth_trying else 0):
             turned, trial = self._turned(coordinates, best)
             if best.loss - trial.loss < n_entries:  # as in Akaike's criterion
@@ -122,7 +126,8 @@ class Tuner:
 
     def _rough_samples(self) -> list[Points]:
         size = min(len(self.points), MOST_BLOCKS * ROUGH_ROWS)
-        return self._usable(list(map(self.points.select, _even(size, ROUGH_ROWS))))
+        points = self.points if self.series is None else replace(self.points, groups=self.series)
+        return _usable(points, _even(size, ROUGH_ROWS))
 
     def _fine_samples(self) -> list[Points]:
         """From within leaves, so that they are nearly as dense as what is fitted in the end.
@@ -136,16 +141,16 @@ class Tuner:
             leaves[(2 * k + 1) * len(leaves) // (2 * count)][parts[k % len(parts)]]
             for k in range(count)
         ]
-        return self._usable(list(map(self.points.select, chosen)))
+        return _usable(self.points, chosen)
 
-    def _usable(self, samples: list[Points]) -> list[Points]:
-        """A block of one group has nothing to hold out against."""
-        if self.points.groups is None:
-            return samples
-        if mixed := [points for points in samples if points.can_hold_out]:
-            return mixed
-        others = np.flatnonzero(self.points.groups != self.points.groups[0])[:FINE_ROWS]
-        return [self.points.select(np.union1d(others, np.arange(min(len(self.points), FINE_ROWS))))]
+
+def _usable(points: Points, selections: Sequence[slice | Ints]) -> list[Points]:
+    """A block of one group has nothing to hold out against."""
+    samples = [sample for sample in map(points.select, selections) if sample.can_hold_out]
+    if samples or points.groups is None:
+        return samples
+    others = np.flatnonzero(points.groups != points.groups[0])[:FINE_ROWS]
+    return [points.select(np.union1d(others, np.arange(min(len(points), FINE_ROWS))))]
 
 
 def differences(coordinates: Coordinates, squares: bool, features: Floats) -> Differences:
