@@ -31,20 +31,27 @@ def solve_block(block: Block, method: Method, out: Result) -> Logged:
     if _has_nan(problem.c) and not len(block.traced) and np.isnan(block.distances).any():
         _solve_with_gaps(block, method, out)
         return None
-    if method.initializers:
-        with stage("start"):
-            z = _best_start(block, method)
     if not solver.is_step:
-        start = block.frame.from_reduced(z) if method.initializers else None
-        with stage("iterations"):
-            answers = _call(solver, block, method, start=start)
-        _record(answers, problem, method, out)
+        _solve_at_once(block, method, out)
         return None
+    with stage("start"):
+        z = _best_start(block, method)
     with stage("iterations"):
         stopping = method.tol, method.max_iter
         log = iterate(solver, problem, z, *stopping, out.outcome, block.traced, method.gtol)
     _finish(problem, z, out)
     return (problem.select(block.traced), log) if len(block.traced) else None
+
+
+def _solve_at_once(block: Block, method: Method, out: Result) -> None:
+    """Run a solver of whole blocks, from a start if it takes one."""
+    start = None
+    if method.initializers:
+        with stage("start"):
+            start = block.frame.from_reduced(_best_start(block, method))
+    with stage("iterations"):
+        answers = _call(method.solver, block, method, start=start)
+    _record(answers, block.reduced, method, out)
 
 
 def _solve_with_gaps(block: Block, method: Method, out: Result) -> None:
