@@ -10,7 +10,8 @@ from mlm_numba.initializers.t_mean import t_mean
 from mlm_numba.initializers.weighted_j import weighted_problem
 from mlm_numba.registry import SOLVERS, register_solver
 from mlm_numba.solvers.exact import global_minimum
-from mlm_numba.solving.driver import UNTRACED, Outcome, iterate
+from mlm_numba.solving.driver import UNTRACED, iterate
+from mlm_numba.solving.status import Outcome
 
 
 @register_solver("best_known", weighted=True)

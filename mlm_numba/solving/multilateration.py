@@ -15,13 +15,14 @@ from mlm_numba.runtime import memory
 from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
 from mlm_numba.solving import status
 from mlm_numba.solving.block import solve_block
-from mlm_numba.solving.driver import TRACE_REMEDY, UNTRACED, Outcome, iterate
+from mlm_numba.solving.driver import TRACE_REMEDY, UNTRACED, iterate
 from mlm_numba.solving.given import Distances, Weights, block_weights, checked_start
 from mlm_numba.solving.hessians import hessian_eigenvalues
 from mlm_numba.solving.method import Method, Starts, choose_method
 from mlm_numba.solving.multistart import join_ends, solve_from_every_start
 from mlm_numba.solving.queries import Block, Logged
 from mlm_numba.solving.results import Result
+from mlm_numba.solving.status import Outcome
 from mlm_numba.solving.traces import Trace, Traced, join_blocks, traced_mask, wants_trace
 
 
