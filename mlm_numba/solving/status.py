@@ -58,6 +58,7 @@ def judge(point: Point, scale: float, tol: float, s: Floats) -> int:
     norm = dot(z, z)
     if norm > 100:
         # Far out lies a ring-shaped valley, whose steep walls hide the slope along its floor.
+        # Splitting off the radial slope divides by ‖z‖², so near the centre it would refuse minima.
         drop = dot(g, z) / norm
         if drop * drop > reach * (curvature(point, z) / norm) ** 2:
             return NOT_STATIONARY
