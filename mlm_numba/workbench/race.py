@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from sklearn.utils import _safe_indexing
 from mlm_numba.arrays import Bools, Floats
 from mlm_numba.parts import Part
 from mlm_numba.registry import INITIALIZERS, listed
+from mlm_numba.runtime.clock import seconds
 from mlm_numba.solving import status
 from mlm_numba.solving.method import GIVEN_START, Starts
 from mlm_numba.solving.results import Result
@@ -119,9 +119,4 @@ def timed_rows(n: int, repeat: bool = True) -> np.ndarray:
 
 def best_microseconds(work: Callable[[], object]) -> float:
     """Of three runs; or of one, if it takes a fifth of a second."""
-    times: list[float] = []
-    while len(times) < 3 and sum(times) < 0.2:
-        started = perf_counter()
-        work()
-        times.append(perf_counter() - started)
-    return 1e6 * min(times)
+    return 1e6 * seconds(work, repeats=3, budget=0.2)
