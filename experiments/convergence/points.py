@@ -8,6 +8,7 @@ from experiments.common.runner import Run
 from experiments.common.store import unpack
 from experiments.convergence.findings import PAIRING, Findings
 from mlm_numba.arrays import Floats
+from mlm_numba.plots.profiles import over_the_least, share_within
 from mlm_numba.solving.status import MEANINGS
 
 FIT = ["split", "K", "share"]  # with a group's columns, they tell one set of problems
@@ -76,6 +77,4 @@ def _efforts(fit: pd.DataFrame, pairings: list[tuple[str, str]], work: str) -> F
 
 def solved_within(efforts: Floats) -> Floats:
     """(pairings, TAUS). At τ = ∞ it is the share solved at all."""
-    ratios = np.sort(efforts / np.nan_to_num(efforts.min(axis=0), posinf=1))
-    counts = [np.searchsorted(each[np.isfinite(each)], TAUS, side="right") for each in ratios]
-    return np.array(counts) / efforts.shape[1]
+    return np.array([share_within(ratios, TAUS) for ratios in over_the_least(efforts)])

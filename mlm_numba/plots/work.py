@@ -24,6 +24,7 @@ from mlm_numba.plots.groups import (
 )
 from mlm_numba.plots.layout import Panels, check_choice
 from mlm_numba.plots.notes import block_notes, naming
+from mlm_numba.plots.profiles import over_the_least, share_within
 from mlm_numba.plots.style import Key, pairing
 from mlm_numba.solving.results import Result
 
@@ -93,14 +94,13 @@ def plot_profiles(
             groups.append(group)
             for key, ratio in _effort_ratios(group, by, run):
                 pooled[key].append(ratio)
-    found = {key: np.sort(np.concatenate(ratios)) for key, ratios in pooled.items()}
+    found = {key: np.concatenate(ratios) for key, ratios in pooled.items()}
     ratios = np.concatenate([[1], *found.values()])
     taus = np.unique(ratios[np.isfinite(ratios)])
     taus = np.r_[taus, 1.5 * taus[-1]]
     grid = Panels(found, ax, panels)
     for key, ratio in found.items():
-        shares = np.searchsorted(ratio, taus, side="right") / len(ratio)
-        grid.of[key].step(taus, shares, where="post", **grid.styles[key])
+        grid.of[key].step(taus, share_within(ratio, taus), where="post", **grid.styles[key])
     _log_x(grid.axes[0], base=2)
     grid.axes[0].set(ylim=(0, 1.02), xlim=(1, taus[-1]))
     notes = block_notes(groups, drawn=by == "time")
@@ -201,7 +201,7 @@ def _effort_ratios(group: Group, by: str, run: Any) -> list[tuple[Key, Floats]]:
     effort = np.array(
         [np.where(r.reached(best), np.maximum(_work(r, by, run), fewest), np.inf) for r in found]
     )
-    ratios = effort / np.nan_to_num(effort.min(axis=0), posinf=1)
+    ratios = over_the_least(effort)
     return [(group.key(r), ratio.ravel()) for r, ratio in zip(found, ratios, strict=True)]
 
 
