@@ -2,7 +2,6 @@
 
 import io
 import re
-import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mlm_numba.plots.style import LEGEND, as_text
+from mlm_numba.plots.style import LEGEND, wrapped
 from mlm_numba.runtime.files import write_whole
 
 VARIANT = ["dataset", "distance", "selector", "missing_rate"]
@@ -68,14 +67,6 @@ def panels(table: pd.DataFrame, by: list[str]) -> list[tuple[str, pd.DataFrame]]
     ]
 
 
-def wrapped(text: str, width: int) -> str:
-    """A label in lines of at most `width` characters."""
-    # textwrap breaks at spaces, so a tab after each underscore lets it break there too.
-    marked = " ".join(text.split()).replace("_", "_\t")
-    lines = textwrap.wrap(marked, width, expand_tabs=False, replace_whitespace=False)
-    return "\n".join(as_text(line.replace("\t", "")) for line in lines)
-
-
 def save_figure(figure: Figure, path: Path, formats: Sequence[str] = (), **options: Any) -> None:
     """As `path` says, and in each further format."""
     for kind in dict.fromkeys([path.suffix[1:], *formats]):
@@ -89,10 +80,9 @@ def save_grid(
     path: Path,
     groups: list[tuple[str, pd.DataFrame]],
     drawings: Iterable[Callable[[pd.DataFrame, Axes], object]],
-    handles: list[Any] | None = None,
     formats: Sequence[str] = (),
 ) -> None:
-    """Each drawing of each group of rows, above a legend of `handles` or the labelled lines."""
+    """Each drawing of each group of rows, above a legend of the labelled lines."""
     drawings = list(drawings)
     count = len(groups) * len(drawings)
     width = 2 if len(drawings) == 2 or count == 4 else min(count, 3)
@@ -109,7 +99,7 @@ def save_grid(
         if ax.legend_ is not None:
             ax.legend_.remove()
     figure.legend(
-        handles=handles or list(found.values()),
+        handles=list(found.values()),
         loc="outside lower center",
         ncols=2 * width,
         frameon=False,

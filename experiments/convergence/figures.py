@@ -12,10 +12,10 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FixedLocator, LogLocator, MaxNLocator, NullLocator
 
-from experiments.common.output import panels, save_figure, save_grid, wrapped
+from experiments.common.output import panels, save_figure, save_grid
 from experiments.convergence.findings import Findings, basin_column
 from experiments.convergence.heat_maps import FILLED, TITLES, heat_maps
-from mlm_numba.plots.style import SPARE_COLOURS, colours
+from mlm_numba.plots.style import SPARE_COLOURS, colours, wrapped
 
 Shades = dict[str, str]  # by solver
 Drawing = Callable[[pd.DataFrame, Axes, Shades], None]

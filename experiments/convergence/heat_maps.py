@@ -7,8 +7,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 
-from experiments.common.output import panels, wrapped
+from experiments.common.output import panels
 from experiments.convergence.findings import Findings, basin_column
+from mlm_numba.plots.style import wrapped
 from mlm_numba.workbench.comparison import PER_TARGET, SHARES
 
 TITLES = {

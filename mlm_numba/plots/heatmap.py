@@ -10,7 +10,7 @@ from matplotlib.colors import LogNorm, Normalize
 
 from mlm_numba.parts import Spec
 from mlm_numba.plots.groups import J, chosen_objective, symbol
-from mlm_numba.plots.layout import axes, check_choice, set_title, wrapped
+from mlm_numba.plots.layout import axes, check_choice, set_title, wrapped_to_fit
 from mlm_numba.solving.results import Result
 
 SHARES = ("converged", "global_minimum", "best_known", "accurate")
@@ -61,9 +61,9 @@ def plot_heatmap(
         )
     in_blocks = set(blocks.get_level_values("solver"))
     solvers = [
-        wrapped(each, 1.7) + "\n(whole blocks)" * (each in in_blocks) for each in cells.index
+        wrapped_to_fit(each, 1.7) + "\n(whole blocks)" * (each in in_blocks) for each in cells.index
     ]
-    starts = [wrapped(NO_START.get(each, each), 1.7) for each in cells]
+    starts = [wrapped_to_fit(NO_START.get(each, each), 1.7) for each in cells]
     ax.set_yticks(range(len(solvers)), solvers, fontsize="small")
     slanted: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(range(len(starts)), starts, fontsize="small", **slanted)

@@ -1,6 +1,5 @@
 """Axes, small multiples, and titles and legends that fit."""
 
-import textwrap
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -8,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.transforms import ScaledTranslation
 
-from mlm_numba.plots.style import LEGEND, Key, as_text, keyed_looks, pairing
+from mlm_numba.plots.style import LEGEND, Key, keyed_looks, pairing, wrapped
 
 MOST_CURVES = 8  # in one plot, before it is split
 LETTER = 0.07  # inches, of small text
@@ -50,9 +49,9 @@ class Panels:
         first, handles = self.axes[0], [*self.handles, *entries]
         for ax in self.axes:
             ax.grid(alpha=0.2)
-            ax.set_xlabel(wrapped(xlabel, 0.95 * _width(ax)))
+            ax.set_xlabel(wrapped_to_fit(xlabel, 0.95 * _width(ax)))
             if ax is first or ax.get_subplotspec().is_first_col():  # type: ignore[union-attr]
-                ax.set_ylabel(wrapped(ylabel, 0.8 * ax.bbox.height / ax.figure.dpi))
+                ax.set_ylabel(wrapped_to_fit(ylabel, 0.8 * ax.bbox.height / ax.figure.dpi))
         if len(self.axes) == 1:
             add_legend(first, handles, notes)
         else:
@@ -70,12 +69,12 @@ def axes(ax: Axes | None, size: tuple[float, float] = (7, 5.6)) -> Axes:
     return _figure(size).add_subplot() if ax is None else ax
 
 
-def wrapped(text: str, inches: float) -> str:
-    return as_text(textwrap.fill(text, max(int(inches / LETTER), 12)))
+def wrapped_to_fit(text: str, inches: float) -> str:
+    return wrapped(text, max(int(inches / LETTER), 12))
 
 
 def set_title(ax: Axes, text: str) -> None:
-    ax.set_title(wrapped(text, 0.8 * _width(ax)), fontsize="medium")
+    ax.set_title(wrapped_to_fit(text, 0.8 * _width(ax)), fontsize="medium")
 
 
 def add_legend(ax: Axes, handles: list[Any], notes: list[str]) -> None:
@@ -91,13 +90,15 @@ def add_legend(ax: Axes, handles: list[Any], notes: list[str]) -> None:
 
 def _legend(handles: list[Any], notes: list[str], width: float) -> dict[str, Any]:
     handle = 0.75  # inches, with the space between columns
-    labels = [wrapped(each.get_label().replace(r"\$", "$"), width - handle) for each in handles]
+    labels = [
+        wrapped_to_fit(each.get_label().replace(r"\$", "$"), width - handle) for each in handles
+    ]
     longest = max((len(line) for label in labels for line in label.splitlines()), default=0)
     return LEGEND | {
         "handles": handles,
         "labels": labels,
         "ncols": max(int(width / (handle + LETTER * longest)), 1),
-        "title": "\n".join(wrapped(note, width) for note in notes) or None,
+        "title": "\n".join(wrapped_to_fit(note, width) for note in notes) or None,
         "title_fontsize": "small",
         "frameon": False,
     }

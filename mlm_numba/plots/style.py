@@ -1,5 +1,6 @@
 """One look per solver, initialiser and objective, in every plot."""
 
+import textwrap
 from collections.abc import Iterable
 from colorsys import hsv_to_rgb
 from hashlib import sha256
@@ -107,13 +108,13 @@ def _look(shade: str, line: tuple[Any, str], marker: bool) -> dict[str, Any]:
     return {"color": shade, "linestyle": line[0], **marks}
 
 
-def looks(pairs: Iterable[Pair], marker: bool = False) -> dict[Pair, dict[str, Any]]:
+def looks(pairs: Iterable[Pair]) -> dict[Pair, dict[str, Any]]:
     """The `look` of each pairing in one plot. With only one initialiser, all lines are solid."""
     unique = list(dict.fromkeys(pairs))
     starts = {start for _, start in unique if start}
     shades, lines = colours(solver for solver, _ in unique), _lines(starts)
     return {
-        (s, i): _look(shades[s], lines[i if i and len(starts) > 1 else "t_mean"], marker)
+        (s, i): _look(shades[s], lines[i if i and len(starts) > 1 else "t_mean"], marker=False)
         for s, i in unique
     }
 
@@ -124,9 +125,17 @@ def as_text(text: object) -> str:
     return " " + escaped if escaped.startswith("_") else escaped
 
 
-def legend_lines(pairs: Iterable[Pair], marker: bool = False) -> list[Line2D]:
+def wrapped(text: str, width: int) -> str:
+    """`as_text` in lines of `width` characters. A name too long for one breaks at underscores."""
+    # textwrap breaks at white space, so a tab after an underscore lets it break there too.
+    words = (word.replace("_", "_\t") if len(word) > width else word for word in text.split())
+    lines = textwrap.wrap(" ".join(words), width, expand_tabs=False, replace_whitespace=False)
+    return as_text("\n".join(lines).replace("\t", ""))
+
+
+def legend_lines(pairs: Iterable[Pair]) -> list[Line2D]:
     """An entry per pairing if they are few, else one per solver and one per initialiser."""
-    unique = looks(pairs, marker)
+    unique = looks(pairs)
     solvers = {solver: style for (solver, _), style in unique.items()}
     starts = {start: style for (_, start), style in unique.items() if start}
     if len(unique) <= len(solvers) + len(starts):
