@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from experiments.common.cli import read_datasets, run_command
-from experiments.common.clock import clocked
 from experiments.common.lines import functions_of, interpreted_report, line_report, profiled_parts
 from experiments.common.output import new_file, write_csv, write_text
 from experiments.common.protocol import Split, add_objectives, make_protocol, protocol_parser
 from mlm_numba import MLMRegressor
 from mlm_numba.registry import SELECTORS
+from mlm_numba.runtime.clock import clocked
 from mlm_numba.runtime.stages import stage_times
 from mlm_numba.solving.method import choose_method
 

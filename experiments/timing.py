@@ -10,13 +10,13 @@ from matplotlib.axes import Axes
 from sklearn.base import clone
 
 from experiments.common.cli import read_datasets, run_command
-from experiments.common.clock import seconds
 from experiments.common.output import panels, plot_by_share, save_grid, show, variant_columns
 from experiments.common.protocol import Protocol, make_protocol, size_columns, study_parser
 from experiments.common.runner import Run, recorded, run_study
 from experiments.common.store import Cell, Tables
 from mlm_numba.datasets import Dataset
 from mlm_numba.plots.style import as_text, colours, look, pairing
+from mlm_numba.runtime.clock import seconds
 
 SEPARATE = "cubic, a fit per target"
 FIGURE = {"solver": ["newton"], "initializer": ["t_mean"]}

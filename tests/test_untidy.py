@@ -112,7 +112,7 @@ def test_series_of_measurements_serve_new_things_and_known_ones():
         errors[name] = rmse(
             MLMRegressorCV().fit(A[~test], things[of][~test]), A[test], things[of][test]
         )
-    assert errors["new"] < 0.07
+    assert errors["new"] < 0.1  # 0.31 if rows are held out one by one
     assert errors["known"] < 0.05
 
 

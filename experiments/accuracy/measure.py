@@ -10,11 +10,11 @@ from experiments.accuracy.boosting import split_conformal
 from experiments.accuracy.estimators import ESTIMATORS, make_estimator
 from experiments.accuracy.scores import class_scores, interval_scores, label_scores
 from experiments.benchmark.baselines import THREADED_ROWS
-from experiments.common.clock import seconds
 from experiments.common.protocol import Protocol, Split
 from experiments.common.runner import recorded
 from experiments.common.store import Cell, Tables
 from mlm_numba.datasets import Dataset
+from mlm_numba.runtime.clock import seconds
 
 
 class Plan(NamedTuple):

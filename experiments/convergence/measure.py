@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from experiments.common.clock import seconds
 from experiments.common.protocol import Protocol, Split
 from experiments.common.runner import describe, recorded
 from experiments.common.store import Cell, Tables, pack
 from mlm_numba import MLMRegressor
 from mlm_numba.datasets import Dataset
 from mlm_numba.registry import OBJECTIVES, SOLVERS
+from mlm_numba.runtime.clock import seconds
 from mlm_numba.solving.results import Result
 from mlm_numba.workbench.comparison import PER_TARGET
 from mlm_numba.workbench.race import Race

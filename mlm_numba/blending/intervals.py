@@ -76,7 +76,8 @@ class Spread:
             )
         features = training.features(training.X[points.rows])
         nearness, far = Nearness.fit(plain, features, points)
-        inputs, errors = np.c_[features, predicted, far], abs(points.Y - predicted[:, None])
+        inputs = np.c_[features, predicted, np.minimum(far, nearness.reach)]
+        errors = abs(points.Y - predicted[:, None])
         sized = replace(points, rows=np.arange(len(points)), Y=errors / (errors.mean() or 1))
 
         tuner = Tuner(inputs.__getitem__, sized, Tree.single(sized.rows))
@@ -84,9 +85,8 @@ class Spread:
         member = tuner.learn(coordinates, squares=True)
         sizes = fit_member(member, inputs, sized)
         # Both tunings have seen these errors, so new ones are larger, as in Akaike's criterion.
-        ratios = (errors / np.maximum(sizes.held_out, LEAST_SIZE))[:, 0] * (
-            1 + 2 * (optimism + member.optimism)
-        )
+        ratios = (errors / np.maximum(sizes.held_out, LEAST_SIZE))[:, 0]
+        ratios *= 1 + 2 * (optimism + member.optimism)
         order = np.argsort(ratios)
         shares = points.weights[order] / points.weights.sum()
         places = np.cumsum(shares) / (1 + shares @ shares)  # i / (n + 1) under equal weights
@@ -97,17 +97,15 @@ class Spread:
 
     def half_widths(self, features: Floats, predicted: Floats, coverage: float) -> Floats:
         far = self.nearness(features)
-        D = self.distance.pairwise(
-            self.distance.embed(np.c_[features, predicted, far]), self.references
-        )
+        near = np.minimum(far, self.nearness.reach)  # the size's regression knows nothing beyond
+        inputs = self.distance.embed(np.c_[features, predicted, near])
+        D = self.distance.pairwise(inputs, self.references)
         size = np.maximum(D @ self.sizes.coefficients + self.sizes.intercept, LEAST_SIZE)[:, 0]
         # Past the largest ratio that was seen, the tail is taken to be Student's.
-        wanted, seen = stdtrit(
-            len(self.ratios) - 1, (1 + np.array([coverage, self.places[-1]])) / 2
-        )
-        ratio = np.interp(coverage, np.r_[0, self.places], np.r_[0, self.ratios]) * max(
-            wanted / seen, 1
-        )
+        coverages = np.array([coverage, self.places[-1]])
+        wanted, seen = stdtrit(len(self.ratios) - 1, (1 + coverages) / 2)
+        ratio = np.interp(coverage, np.r_[0, self.places], np.r_[0, self.ratios])
+        ratio *= max(wanted / seen, 1)
         # Two rows at the mean distance differ by twice the variance, and so may a row that far out.
-        beyond = 2 * self.variance * np.maximum(far - self.nearness.reach, 0)
+        beyond = 2 * self.variance * (far - near)
         return np.hypot(ratio * size, wanted * np.sqrt(beyond))

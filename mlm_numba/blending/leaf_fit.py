@@ -84,5 +84,5 @@ def fit_member(member: Member, features: Floats, points: Points) -> Fitted:
     inverse = invert(matrix, member.smoothing / points.weights)
     folded = inverse.fold(fill_with_predictions(Y, inverse))
     coefficients = folded.matrix.T
-    residuals = held_out_residuals(inverse.into_precision(), -coefficients, Y, points.groups)
+    residuals = held_out_residuals(inverse, -coefficients, Y, points.groups)
     return Fitted(coefficients, folded.intercept[:, 0], Y - residuals)

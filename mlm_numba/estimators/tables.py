@@ -17,7 +17,7 @@ def training_table(estimator: Any, X: Any, categories: bool = True) -> tuple[np.
         return _array(estimator, X, reset=True), {}
     validate_data(estimator, X, reset=True, skip_check_array=True)
     levels = find_levels(columns_of(X)) if categories and not _is_numbers(X) else {}
-    return _encoded(estimator, X, levels), levels
+    return _encoded(X, levels), levels
 
 
 def query_table(estimator: Any, X: Any, levels: Levels) -> np.ndarray:
@@ -26,7 +26,7 @@ def query_table(estimator: Any, X: Any, levels: Levels) -> np.ndarray:
     elif not _has_own_columns(X):
         return _array(estimator, X, reset=False)
     validate_data(estimator, X, reset=False, skip_check_array=True)
-    return _encoded(estimator, X, levels)
+    return _encoded(X, levels)
 
 
 def is_plain(X: Any) -> bool:
@@ -48,7 +48,7 @@ def _is_numbers(X: Any) -> bool:
     return all(isinstance(dtype, np.dtype) and dtype.kind in "fiub" for dtype in dtypes)
 
 
-def _encoded(estimator: Any, X: Any, levels: Levels) -> np.ndarray:
+def _encoded(X: Any, levels: Levels) -> np.ndarray:
     if not levels and _is_numbers(X):
         table = X.to_numpy(np.result_type(np.float32, *set(X.dtypes)))
     else:

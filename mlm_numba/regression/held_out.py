@@ -6,6 +6,7 @@ With the precision matrix P and the coefficients a = P Y, a group's residuals ar
 import numpy as np
 
 from mlm_numba.arrays import Floats, Ints
+from mlm_numba.regression.inverse import AnchoredCholesky, PseudoInverse
 from mlm_numba.regression.target_gaps import gap_patterns
 
 NO_ROWS = np.arange(0)
@@ -38,9 +39,13 @@ class HeldOut:
         return out
 
 
-def held_out_residuals(P: Floats, a: Floats, Y: Floats, groups: Ints | None) -> Floats:
-    """For each target, on the points that have it."""
-    residuals = np.empty(Y.shape)
+def held_out_residuals(
+    inverse: AnchoredCholesky | PseudoInverse, a: Floats, Y: Floats, groups: Ints | None
+) -> Floats:
+    """For each target, on the points that have it. It uses up `inverse`."""
+    if groups is None and len(Y) > 1 and not np.isnan(Y).any():
+        return a / inverse.into_precision_diagonal()[:, None]
+    P, residuals = inverse.into_precision(), np.empty(Y.shape)
     for gaps in gap_patterns(Y):
         residuals[:, gaps.columns] = HeldOut(P, groups, gaps.rows)(a[:, gaps.columns])
     return residuals

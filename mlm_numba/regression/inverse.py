@@ -83,6 +83,10 @@ class AnchoredCholesky(Inverse):
         P[anchor, anchor] = -P[anchor].sum()
         return P
 
+    def into_precision_diagonal(self) -> Floats:
+        """P's diagonal alone, for half the work."""
+        return _precision_diagonal(blas.invert_factor(self.factor), self.anchor)
+
     def __call__(self, distances: Floats, total: float = 1.0) -> Floats:
         if len(distances) == 1:
             return np.full(distances.shape, total)
@@ -117,6 +121,9 @@ class PseudoInverse(Inverse):
     def into_precision(self) -> Floats:
         return -self.matrix
 
+    def into_precision_diagonal(self) -> Floats:
+        return -self.matrix.diagonal()
+
 
 @kernel
 def _subtract_from_anchor(D: Floats, to_anchor: Floats, anchor: int, gamma: Floats) -> None:
@@ -127,6 +134,20 @@ def _subtract_from_anchor(D: Floats, to_anchor: Floats, anchor: int, gamma: Floa
         D[i, i] += gamma[i]
     for i in range(len(D)):
         D[max(i, anchor), min(i, anchor)] = i == anchor
+
+
+@vector_kernel
+def _precision_diagonal(root: Floats, anchor: int) -> Floats:
+    """For G⁻¹ = rootᵀ root, in the lower triangle. The anchor's entry sums all of the others'."""
+    diagonal, total = np.zeros(len(root)), 0.0
+    for i in range(len(root)):
+        row_sum = 0.0
+        for j in range(i + 1):
+            diagonal[j] += root[i, j] * root[i, j]
+            row_sum += root[i, j]
+        total += row_sum * row_sum if i != anchor else 0.0
+    diagonal[anchor] = total
+    return diagonal
 
 
 @vector_kernel

@@ -125,6 +125,12 @@ def cholesky_inverse(factor: Floats) -> Floats:
     return factor
 
 
+def invert_factor(factor: Floats) -> Floats:
+    """Overwrite the lower triangle with its inverse, and return it."""
+    _call("lapack", "dtrtri", b"U", b"N", len(factor), factor, ctypes.byref(ctypes.c_int()))
+    return factor
+
+
 @kernel
 def _mirror(matrix: Floats) -> None:
     """Copy the lower triangle into the upper, in strips that stay in cache."""
