@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from experiments.common.clock import clocked, seconds
 from mlm_numba.arrays import Floats
@@ -44,6 +45,20 @@ class Bench:
         best = seconds(work, max(repeats, min(int(0.05 / first), 300)), budget=1.0)
         return min(best, first)
 
+    def at_its_best(self, work: Work) -> float:
+        """A baseline's time, on one BLAS thread if that is quicker, as it is on small inputs."""
+        best = self.time(work)
+        if best < 1:
+            with threadpool_limits(1):
+                best = min(best, self.time(work))
+        return best
+
+    def once(self, work: Work) -> float:
+        """One call's time, for work that is long, or that only a first call does."""
+        elapsed, compiling = clocked(work)
+        self.compile_seconds += compiling
+        return elapsed
+
     def floor(self, flops: float = 0, doubles: float = 0) -> float:
         """The least time for so much arithmetic, or for reading so many numbers."""
         return max(flops / self.flops, 8 * doubles / self.bandwidth)
@@ -58,16 +73,25 @@ class Bench:
         faster: float | None = None,
         within: float | None = None,
         note: str = "",
+        resident: float = np.nan,
+        under: float | None = None,
     ) -> None:
-        """A line, whose target is `faster` times the baseline's speed or `within` the floor."""
-        wanted = [f"{faster or 0:.4g}×"] * bool(faster) + [f"≤{within or 0:g}× floor"] * bool(
-            within
-        )
-        met = theirs / ours >= (faster or np.inf) or ours / floor <= (within or 0)
+        """A line, whose target is `faster` times the baseline's speed or `within` the floor.
+
+        Or the target is that the peak `resident` memory stays `under` a limit, both in MiB.
+        """
+        wanted = {}
+        if faster:
+            wanted[f"{faster:.4g}×"] = theirs / ours >= faster
+        if within:
+            wanted[f"≤{within:g}× floor"] = ours / floor <= within
+        if under:
+            wanted[f"<{under:,g} MiB"] = resident < under
+        met = any(wanted.values())
         row = {
             "section": self.section, "work": work, "seconds": ours, "baseline": baseline,
             "baseline_seconds": theirs, "speedup": theirs / ours, "floor_seconds": floor,
-            "over_floor": ours / floor, "target": " or ".join(wanted),
+            "over_floor": ours / floor, "resident_mib": resident, "target": " or ".join(wanted),
             "met": ("met" if met else "MISSED") if wanted else "", "note": note,
         }  # fmt: skip
         self.rows.append(row)
@@ -76,8 +100,10 @@ class Bench:
         )
         limit = f"{_figure(ours / floor):>6}× floor" if floor == floor else ""
         verdict = f"{row['met']} ({row['target']})" if wanted else ""
+        if resident == resident:
+            note = f"peak {resident:,.0f} MiB resident; {note}"
         print(
-            f"  {work:<50}{_duration(ours):>9} {against:<46}{limit:<14}{verdict} {note}".rstrip(),
+            f"  {work:<60}{_duration(ours):>9} {against:<46}{limit:<14}{verdict} {note}".rstrip(),
             flush=True,
         )
 
@@ -104,3 +130,11 @@ def table(n_rows: int, n_inputs: int, n_targets: int, seed: int = 0) -> tuple[Fl
     return X, np.sin(X @ slopes / np.sqrt(n_inputs)) + 0.05 * rng.standard_normal(
         (n_rows, n_targets)
     )
+
+
+def split_table(
+    n_rows: int, n_queries: int, n_inputs: int, n_targets: int
+) -> tuple[Floats, Floats, Floats, Floats]:
+    """Training inputs and targets, then the queries and theirs."""
+    X, Y = table(n_rows + n_queries, n_inputs, n_targets)
+    return X[:n_rows], Y[:n_rows], X[n_rows:], Y[n_rows:]

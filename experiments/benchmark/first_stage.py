@@ -4,18 +4,19 @@ from functools import partial
 
 import numpy as np
 from scipy.spatial.distance import cdist
+from sklearn.base import is_classifier
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.preprocessing import MinMaxScaler, minmax_scale
-from threadpoolctl import threadpool_limits
 
 from experiments.benchmark import baselines
-from experiments.benchmark.bench import Bench, Work, table
+from experiments.benchmark.bench import Bench, split_table, table
 from mlm_numba import (
     EMImputer,
     EMLMRegressor,
     MLMClassifier,
+    MLMClassifierCV,
     MLMRegressor,
     MLMRegressorCV,
     registered,
@@ -25,18 +26,10 @@ from mlm_numba.distances.distance import Distance
 from mlm_numba.features.features import Features
 from mlm_numba.features.scaling import column_ranges
 from mlm_numba.registry import DISTANCES, SELECTORS
+from mlm_numba.regression.leaves import LEAF_ROWS
 from mlm_numba.regression.rows import Rows
 from mlm_numba.regression.selectors import select
 from mlm_numba.runtime.threads import blas_threads, thread_count
-
-
-def at_its_best(bench: Bench, work: Work) -> float:
-    """A baseline's time, on one BLAS thread if that suits it better, as it does on small inputs."""
-    best = bench.time(work)
-    if best < 1:
-        with threadpool_limits(1):
-            best = min(best, bench.time(work))
-    return best
 
 
 def full(bench: Bench) -> None:
@@ -82,25 +75,23 @@ def estimators(bench: Bench) -> None:
     width, n_targets = 13, 3
     for size in (100,) if bench.quick else (100, 500, 2300, 10_000):
         counts = (1, 100) if bench.quick else (1, 1000, 100_000) if size <= 500 else (1, 1000)
-        (X, queries), (Y, _) = (
-            np.split(a, [size]) for a in table(size + counts[-1], width, n_targets)
-        )
+        X, Y, queries, _ = split_table(size, counts[-1], width, n_targets)
         ridge = KernelRidge(kernel="rbf")
-        their_fit = at_its_best(bench, partial(ridge.fit, X, Y))
-        theirs = {n: at_its_best(bench, partial(ridge.predict, queries[:n])) for n in counts}
-        for model in MLMRegressor(), MLMRegressorCV(), EMLMRegressor(), MLMClassifier():
-            name, solves = type(model).__name__, isinstance(model, MLMRegressor)
-            ours = bench.time(
-                partial(model.fit, X, Y.argmax(axis=1) if name == "MLMClassifier" else Y)
-            )
-            floor = bench.floor(size**3 / 3 + size**2 * width)
+        their_fit = bench.at_its_best(partial(ridge.fit, X, Y))
+        theirs = {n: bench.at_its_best(partial(ridge.predict, queries[:n])) for n in counts}
+        for kind in MLMRegressor, MLMRegressorCV, EMLMRegressor, MLMClassifier, MLMClassifierCV:
+            model, name = kind(), kind.__name__
+            # A tuned model's floors are those of one member, on leaves that do not overlap.
+            leaf = min(size, LEAF_ROWS) if kind in (MLMRegressorCV, MLMClassifierCV) else size
+            # Only the published model forms δ. The others have a coefficient for each target.
+            outputs = size if kind is MLMRegressor else n_targets
+            fit = partial(model.fit, X, Y.argmax(axis=1) if is_classifier(model) else Y)
+            ours = bench.time(fit) if size < 10_000 else bench.once(fit)
+            floor = bench.floor(size * leaf * (leaf / 3 + width))
             bench.add(f"{name}.fit, N={size:,}", ours, "KernelRidge", their_fit, floor)
             for n in counts:
                 ours = bench.time(partial(model.predict, queries[:n]))
-                floor = bench.floor(
-                    2 * n * size * (width + (size if solves else n_targets)),
-                    size * (size if solves else width),
-                )
+                floor = bench.floor(2 * n * leaf * (width + outputs), leaf * (width + outputs))
                 target = 1 if (size, n) == (500, 1) else None
                 bench.add(
                     f"{name}.predict, K={size:,}, n={n:,}",
@@ -163,7 +154,7 @@ def imputation(bench: Bench) -> None:
             (EMImputer(), IterativeImputer(), EMImputer("auto")),
         )
         ours, mixture = (bench.time(partial(each.fit_transform, gappy)) for each in imputers[::2])
-        theirs = at_its_best(bench, partial(imputers[1].fit_transform, gappy))
+        theirs = bench.at_its_best(partial(imputers[1].fit_transform, gappy))
         errors = [np.sqrt(((each.transform(gappy) - X)[gaps] ** 2).mean()) for each in imputers]
         note = "RMSE {:.3f} against {:.3f}"
         bench.add(

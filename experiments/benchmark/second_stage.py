@@ -12,7 +12,12 @@ from mlm_numba.arrays import Floats
 from mlm_numba.registry import INITIALIZERS
 
 SHAPES = [(10, 2), (37, 3), (100, 4), (350, 6), (1000, 8), (2500, 11), (6000, 16)]
-TARGETS = {"newton": (1000, 2), "exact": (1000, 2), "lm": (500, None), "damped_newton": (500, None)}
+TARGETS = {
+    "newton": (800, 1.5),
+    "exact": (1200, None),
+    "lm": (500, None),
+    "damped_newton": (500, None),
+}
 
 
 def problem(size: int, n_targets: int, n: int) -> tuple[Floats, Floats]:
