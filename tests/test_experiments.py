@@ -18,7 +18,7 @@ from numpy.testing import assert_allclose
 from experiments import accuracy, convergence, missing, profiling, timing
 from experiments.accuracy.estimators import ESTIMATORS
 from experiments.benchmark import __main__ as benchmark
-from experiments.benchmark import baselines
+from experiments.benchmark import baselines, processes
 from experiments.common.protocol import Split, make_protocol, study_parser
 from mlm_numba import MLMRegressor, compare, multilaterate
 from mlm_numba.datasets import load_dataset
@@ -359,6 +359,12 @@ def test_the_benchmark_runs(tmp_path):
     results = run(benchmark, tmp_path, "--quick", "--only", ",".join(benchmark.SECTIONS))
     assert set(results["section"]) == set(benchmark.SECTIONS)
     assert (results["seconds"] > 0).all()
+
+
+def test_a_new_process_does_not_report_its_parents_peak_memory():
+    held = np.ones(2**26)  # 512 MiB
+    assert processes.peak_resident() > held.nbytes / 2**20
+    assert 1 < processes.in_new_process(processes.peak_resident) < 256
 
 
 def test_the_benchmarks_baselines_do_the_same_work():

@@ -6,7 +6,13 @@ from collections.abc import Sequence
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from experiments.benchmark import first_stage, processes, ranges, second_stage
+from experiments.benchmark import (
+    first_stage,
+    large,
+    ranges,
+    second_stage,
+    start_up,
+)
 from experiments.benchmark.bench import Bench
 from experiments.common.cli import Parser, data_dir, read_datasets, run_command
 from experiments.common.output import new_file, write_csv
@@ -25,18 +31,21 @@ SECTIONS = {
         first_stage.estimators,
         first_stage.parts,
         first_stage.imputation,
-        processes.startup,
-        processes.scale,
+        start_up.startup,
+        large.scale,
+        large.leaves,
     )
 }
+ON_REQUEST = ("scale", "leaves")  # they take minutes
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = Parser("benchmark", __doc__)
-    parser.add_names("--only", help=f"some of: {', '.join(SECTIONS)} (default: all but scale)")
+    default = f"all but {' and '.join(ON_REQUEST)}"
+    parser.add_names("--only", help=f"some of: {', '.join(SECTIONS)} (default: {default})")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, just to see that it runs")
     args = parser.read(argv)
-    chosen = args.only or [name for name in SECTIONS if name != "scale"]
+    chosen = args.only or [name for name in SECTIONS if name not in ON_REQUEST]
     if unknown := set(chosen) - set(SECTIONS):
         raise ValueError(f"Unknown section {min(unknown)!r}: choose from {', '.join(SECTIONS)}.")
     folder = data_dir(args)
