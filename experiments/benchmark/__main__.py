@@ -7,11 +7,18 @@ import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
 from experiments.benchmark import (
+    commands,
+    files,
     first_stage,
+    frames,
     large,
     ranges,
     second_stage,
+    small,
     start_up,
+    stored,
+    untidy,
+    workbench,
 )
 from experiments.benchmark.bench import Bench
 from experiments.common.cli import Parser, data_dir, read_datasets, run_command
@@ -25,13 +32,24 @@ SECTIONS = {
         second_stage.solvers,
         second_stage.batches,
         second_stage.starts,
+        workbench.warm_starts,
+        workbench.comparisons,
         ranges.objectives,
         ranges.positions,
         first_stage.full,
         first_stage.estimators,
+        small.small_models,
         first_stage.parts,
         first_stage.imputation,
+        untidy.untidy,
+        untidy.untidy_tuned,
+        frames.frames,
+        files.files,
+        stored.stored,
         start_up.startup,
+        commands.convergence_command,
+        commands.ranging_command,
+        commands.accuracy_command,
         large.scale,
         large.leaves,
     )
