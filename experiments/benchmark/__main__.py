@@ -6,7 +6,20 @@ from collections.abc import Sequence
 import pandas as pd
 from sklearn.exceptions import ConvergenceWarning
 
-from experiments.benchmark import first_stage, processes, ranges, second_stage
+from experiments.benchmark import (
+    commands,
+    files,
+    first_stage,
+    frames,
+    large,
+    ranges,
+    second_stage,
+    small,
+    start_up,
+    stored,
+    untidy,
+    workbench,
+)
 from experiments.benchmark.bench import Bench
 from experiments.common.cli import Parser, data_dir, read_datasets, run_command
 from experiments.common.output import new_file, write_csv
@@ -19,24 +32,38 @@ SECTIONS = {
         second_stage.solvers,
         second_stage.batches,
         second_stage.starts,
+        workbench.warm_starts,
+        workbench.comparisons,
         ranges.objectives,
         ranges.positions,
         first_stage.full,
         first_stage.estimators,
+        small.small_models,
         first_stage.parts,
         first_stage.imputation,
-        processes.startup,
-        processes.scale,
+        untidy.untidy,
+        untidy.untidy_tuned,
+        frames.frames,
+        files.files,
+        stored.stored,
+        start_up.startup,
+        commands.convergence_command,
+        commands.ranging_command,
+        commands.accuracy_command,
+        large.scale,
+        large.leaves,
     )
 }
+ON_REQUEST = ("scale", "leaves")  # they take minutes
 
 
 def main(argv: Sequence[str] | None = None) -> None:
     parser = Parser("benchmark", __doc__)
-    parser.add_names("--only", help=f"some of: {', '.join(SECTIONS)} (default: all but scale)")
+    default = f"all but {' and '.join(ON_REQUEST)}"
+    parser.add_names("--only", help=f"some of: {', '.join(SECTIONS)} (default: {default})")
     parser.add_argument("--quick", action="store_true", help="tiny sizes, just to see that it runs")
     args = parser.read(argv)
-    chosen = args.only or [name for name in SECTIONS if name != "scale"]
+    chosen = args.only or [name for name in SECTIONS if name not in ON_REQUEST]
     if unknown := set(chosen) - set(SECTIONS):
         raise ValueError(f"Unknown section {min(unknown)!r}: choose from {', '.join(SECTIONS)}.")
     folder = data_dir(args)
