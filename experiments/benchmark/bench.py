@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from experiments.common.clock import clocked, seconds
 from mlm_numba.arrays import Floats
 from mlm_numba.datasets import Dataset
 from mlm_numba.runtime import blas
+from mlm_numba.runtime.clock import clocked, seconds
 from mlm_numba.runtime.threads import blocks, map_blocks, thread_count
 
 Work = Callable[[], object]

@@ -10,9 +10,9 @@ from sklearn.metrics import root_mean_squared_error
 
 from experiments.benchmark.bench import Bench, split_table
 from experiments.benchmark.processes import in_new_process, peak_resident
-from experiments.common.clock import clocked, seconds
 from mlm_numba import MLMRegressor, MLMRegressorCV
 from mlm_numba.arrays import Floats
+from mlm_numba.runtime.clock import clocked, seconds
 
 SIZES, WIDTH = (100_000, 1_000_000), 20
 
