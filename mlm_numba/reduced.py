@@ -14,13 +14,13 @@ import numpy as np
 from scipy.linalg.lapack import dsyevd
 
 from mlm_numba.arrays import Floats, Ints, floats, read_only
+from mlm_numba.moments import moments
 from mlm_numba.runtime.jit import inner_kernel, kernel, vector_kernel
 from mlm_numba.runtime.threads import UNLIMITED, blas_threads
 
 FLAT = 1e-12  # an eigenvalue below this share of the variance spans nothing
 ROUNDING = 1e-12  # what counts as zero among numbers of order one
 REMEMBERED = 1024  # numbers in a set of references
-TILE = 32_768  # distances squared at a time, so that their product with u is fed from cache
 
 
 class Frame(NamedTuple):
@@ -33,6 +33,7 @@ class Frame(NamedTuple):
     eigenvalues: Floats  # (R,), ascending; they sum to 1 unless all references coincide
     u: Floats  # (K, R)
     norms: Floats  # ‖u_k‖²
+    by_axis: Floats  # uᵀ, contiguous
 
     def to_reduced(self, y: Floats) -> Floats:
         return (y - self.centre) @ self.axes / self.unit
@@ -48,7 +49,8 @@ class Frame(NamedTuple):
 
 
 # What any single target's references reduce to. One stands for all, so that its cost unit is 1.
-SINGLE_TARGET = Frame(np.eye(1), np.zeros(1), 1.0, np.eye(1), np.ones(1), np.eye(1), np.ones(1))
+_ONE = np.eye(1)
+SINGLE_TARGET = Frame(_ONE, np.zeros(1), 1.0, _ONE, np.ones(1), _ONE, np.ones(1), _ONE)
 
 
 class Problem(NamedTuple):
@@ -87,7 +89,7 @@ def make_frame(references: Floats, within_span: bool = False, unit: float = 1.0)
         first = min(np.count_nonzero(eigenvalues <= FLAT), len(eigenvalues) - 1)
         axes = floats(axes[:, first:] * (eigenvalues[-1] > 0))
         u, eigenvalues = floats(u[:, first:]), eigenvalues[first:]
-    return Frame(references, centre, unit, axes, eigenvalues, u, norms)
+    return Frame(references, centre, unit, axes, eigenvalues, u, norms, u.T.copy())
 
 
 def recent_frame(references: np.ndarray) -> Frame:
@@ -103,7 +105,7 @@ def _frame_of(references: bytes, n_targets: int) -> Frame:
 
 
 def reduce(frame: Frame, distances: Floats) -> Problem:
-    return Problem(frame, *_moments(frame.u, frame.norms, 1 / frame.unit, distances))
+    return Problem(frame, *moments(frame.by_axis, frame.norms, 1 / frame.unit, distances))
 
 
 @vector_kernel
@@ -146,46 +148,6 @@ def _rotate(centred: Floats, eigenvectors: Floats) -> tuple[Floats, Floats, Floa
     for i in range(len(eigenvalues)):
         previous = eigenvalues[i] = max(eigenvalues[i] / len(u), previous)
     return axes, u, eigenvalues, norms
-
-
-@vector_kernel
-def _moments(
-    u: Floats, norms: Floats, scale: float, distances: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """c, b and var(c_k) of each query, in one pass over its distances."""
-    n, size = distances.shape
-    c, b, variance = np.zeros(n), np.zeros((n, u.shape[1])), np.zeros(n)
-    width, share = min(size, TILE // 32), 1 / size
-    height = max(min(TILE // width, n), 1)
-    tile, product = np.empty(height * width), np.empty(height * u.shape[1])
-    for top in range(0, n, height):
-        rows = min(height, n - top)
-        for left in range(0, size, width):
-            columns = min(width, size - left)
-            for q in range(top, top + rows):
-                # Measured from c_0 the sums do not cancel, and b is unchanged because Σ u_k = 0.
-                first = norms[0] - (distances[q, 0] * scale) ** 2
-                total = squares = 0.0
-                at, to = np.uintp(left), np.uintp((q - top) * columns)  # unsigned: no wraparound
-                for k in range(np.uintp(columns)):
-                    c_k = norms[at + k] - (distances[q, at + k] * scale) ** 2 - first
-                    total += c_k
-                    squares += c_k * c_k
-                    tile[to + k] = c_k
-                c[q] += total * share
-                variance[q] += squares * share
-            # OpenBLAS is quicker with the short side of the product first.
-            part = product[: rows * u.shape[1]].reshape(u.shape[1], rows)
-            np.dot(
-                u[left : left + columns].T, tile[: rows * columns].reshape(rows, columns).T, part
-            )
-            for q in range(rows):
-                for i in range(u.shape[1]):
-                    b[top + q, i] += part[i, q] * share
-        for q in range(top, top + rows):
-            variance[q] -= c[q] * c[q]
-            c[q] += norms[0] - (distances[q, 0] * scale) ** 2
-    return c, b, variance
 
 
 @inner_kernel

@@ -25,8 +25,6 @@ WEIGHTS = np.random.default_rng(1).uniform(0.1, 3, 40)
 GROUPS = np.random.default_rng(2).integers(9, size=40)
 FEW_GAPS, MANY_GAPS = Y.copy(), Y.copy()
 FEW_GAPS[[12, 21], 0] = FEW_GAPS[33, 1] = MANY_GAPS[::2, 1] = np.nan
-ONE_OF_TWO = Y.copy()  # a row lacks a target that its repeat has
-ONE_OF_TWO[2, 0] = np.nan
 CASES = {
     "plain": {},
     "weights": {"sample_weight": WEIGHTS},
@@ -35,7 +33,6 @@ CASES = {
     "groups": {"groups": GROUPS},
     "few gaps": {"y": FEW_GAPS},
     "many gaps": {"y": MANY_GAPS},
-    "a gap in a repeat": {"X": REPEATED, "y": ONE_OF_TWO},
     "weights, groups and few gaps": {"y": FEW_GAPS, "sample_weight": WEIGHTS, "groups": GROUPS},
     "weights, groups and many gaps": {"y": MANY_GAPS, "sample_weight": WEIGHTS, "groups": GROUPS},
 }

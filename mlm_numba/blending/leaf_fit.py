@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from mlm_numba.arrays import Floats
+from mlm_numba.arrays import Floats, Ints
 from mlm_numba.blending.leaf_model import LeafModel
 from mlm_numba.regression.distance_matrix import DistanceMatrix
 from mlm_numba.regression.held_out import held_out_residuals
@@ -15,7 +15,7 @@ from mlm_numba.regression.target_gaps import fill_with_predictions
 from mlm_numba.regression.training_set import TrainingSet
 from mlm_numba.runtime import memory
 from mlm_numba.runtime.tasks import map_tasks
-from mlm_numba.runtime.threads import map_blocks
+from mlm_numba.runtime.threads import blocks, map_blocks
 from mlm_numba.tuning.members import Tuned
 from mlm_numba.tuning.points import Points
 from mlm_numba.tuning.tuner import Member
@@ -68,6 +68,12 @@ def fit_leaves(training: TrainingSet, points: Points, tuned: Tuned) -> tuple[Lea
             held_out[m, own] += shares * np.nan_to_num(fit.held_out)
             totals[m, own] += shares * ~np.isnan(fit.held_out)
     held_out /= np.where(totals > 0, totals, np.nan)
+    if points.groups is not None and points.can_hold_out:
+        unanswered = np.isnan(held_out[0]).all(axis=1)  # their group fills their leaves
+        for group in np.unique(points.groups[unanswered]):
+            own = np.flatnonzero(unanswered & (points.groups == group))
+            others = points.select(np.flatnonzero(points.groups != group)[:size])
+            held_out[:, own] = [_predict(m, training, others, points.rows[own]) for m in members]
     tree, distances = replace(tree, leaves=points.rows[tree.leaves]), [m.distance for m in members]
     return LeafModel(training, tree, tuned.router, distances, coefficients, intercepts), held_out
 
@@ -86,3 +92,14 @@ def fit_member(member: Member, features: Floats, points: Points) -> Fitted:
     coefficients = folded.matrix.T
     residuals = held_out_residuals(inverse, -coefficients, Y, points.groups)
     return Fitted(coefficients, folded.intercept[:, 0], Y - residuals)
+
+
+def _predict(member: Member, training: TrainingSet, known: Points, rows: Ints) -> Floats:
+    """Some training rows, by the member on the points `known` alone."""
+    features, distance = training.features(training.X[known.rows]), member.distance
+    fit, references = fit_member(member, features, known), distance.embed(features)
+    each = (
+        distance.pairwise(distance.embed(training.features(training.X[rows[some]])), references)
+        for some in blocks(len(rows), 1024)
+    )
+    return np.vstack([D @ fit.coefficients for D in each]) + fit.intercept

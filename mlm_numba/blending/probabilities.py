@@ -28,10 +28,9 @@ class Calibration:
 
     @classmethod
     def fit(cls, held_out: Floats, points: Points, labels: bool) -> "Calibration":
-        start = np.array([1.0, 1.0, 0.0])
         known = np.flatnonzero(~np.isnan(held_out).any(axis=1))[:SAMPLE_POINTS]
         if len(known) < 3:
-            return cls(labels, start)
+            return cls(labels, np.array([0.0, 1.0, 0.0]))  # the scores stand as probabilities
         terms, Y, weights = _terms(held_out[known], labels), points.Y[known], points.weights[known]
         shares = weights / weights.sum()
         # One more row, of any class, keeps the odds finite where the held-out scores never err.
@@ -46,7 +45,7 @@ class Calibration:
                 "n,nc,nck->k", shares, np.exp(logs) - soft, terms
             )
 
-        fitted = cls(labels, minimize(log_loss, start, jac=True, bounds=BOUNDS, tol=1e-13).x)
+        fitted = cls(labels, minimize(log_loss, (1, 1, 0), jac=True, bounds=BOUNDS, tol=1e-13).x)
         if labels and 0 < (share := shares @ Y.mean(axis=1)) < 1:
             return replace(fitted, cut=find_cut(terms @ fitted.factors, share, weights))
         return fitted

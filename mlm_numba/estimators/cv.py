@@ -137,7 +137,7 @@ class MLMRegressorCV(MLMRegressor, BaseTuned):
         ends = np.empty((2, len(queries), len(self.target_smoothing_)))
         for blend in self._blends:
             y = refuse_overflow(blend.predict(queries, n_threads))
-            widths = blend.half_widths(queries, y, float(coverage), n_threads)
+            widths = refuse_overflow(blend.half_widths(queries, y, float(coverage), n_threads))
             ends[:, :, blend.targets] = y - widths, y + widths
         return self._unscaled(ends[0]), self._unscaled(ends[1])
 
@@ -183,12 +183,20 @@ class MLMRegressorCV(MLMRegressor, BaseTuned):
 def _tuned_parts(
     training: TrainingSet, groups: Ints | None, given: Given
 ) -> Iterator[tuple[TrainingSet, Points, Tuned]]:
-    """Targets with many gaps are tuned apart, as are those that the smoothing would blur."""
+    """A later part overrides an earlier one's targets."""
     for part in training.split_by_gaps():
-        for _ in range(MOST_BLENDS):
-            points = Points.of(part, groups)
-            tuned = tune(part, points, given, real=True)
-            yield part, points, tuned
-            if not 0 < len(tuned.plain.blurred) < len(part.targets):
-                break
-            part = part.of_targets(tuned.plain.blurred)
+        yield from _with_targets_apart(part, groups, given, MOST_BLENDS)
+
+
+def _with_targets_apart(
+    training: TrainingSet, groups: Ints | None, given: Given, n_blends: int
+) -> Iterator[tuple[TrainingSet, Points, Tuned]]:
+    """All targets; then those that its smoothing would blur, and those that a leaf mostly lacks."""
+    points = Points.of(training, groups)
+    tuned = tune(training, points, given, real=True)
+    yield training, points, tuned
+    if n_blends > 1 and 0 < len(blurred := tuned.plain.blurred) < len(training.targets):
+        yield from _with_targets_apart(training.of_targets(blurred), groups, given, n_blends - 1)
+    for gaps in training.gaps:
+        if np.isnan(points.Y[tuned.tree.leaves, gaps.columns[0]]).mean(axis=1).max() > 0.5:
+            yield from _with_targets_apart(training.on_own_rows(gaps), groups, given, 1)

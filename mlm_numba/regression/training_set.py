@@ -97,11 +97,13 @@ class TrainingSet:
         shared = [gaps.columns for gaps in self.gaps if gaps.columns[0] not in self.many_gaps]
         if shared:
             yield self.of_targets(np.sort(np.concatenate(shared)))
-        for gaps in self.many_gaps.values():
-            part = self.of_targets(gaps.columns)
-            seen = ~np.isnan(part.Y[:, 0])
-            own = TrainingSet.fit(part.X, part.Y, part.settings, seen, part.weights)
-            yield replace(own, rows=part.rows[own.rows], targets=part.targets)
+        yield from map(self.on_own_rows, self.many_gaps.values())
+
+    def on_own_rows(self, gaps: Gaps) -> "TrainingSet":
+        """These targets alone, without the rows that they lack."""
+        part = self.of_targets(gaps.columns)
+        own = TrainingSet.fit(part.X, part.Y, part.settings, ~np.isnan(part.Y[:, 0]), part.weights)
+        return replace(own, rows=part.rows[own.rows], targets=part.targets)
 
     @cached_property
     def many_gaps(self) -> dict[int, Gaps]:

@@ -13,7 +13,7 @@ from mlm_numba.arrays import Floats
 from mlm_numba.powers import to_logarithms, to_powers
 from mlm_numba.regression.held_out import HeldOut
 from mlm_numba.regression.inverse import AnchoredCholesky
-from mlm_numba.regression.target_gaps import fill_with_predictions
+from mlm_numba.regression.target_gaps import gap_patterns
 from mlm_numba.runtime.jit import vector_kernel
 from mlm_numba.tuning.points import Points
 from mlm_numba.tuning.terms import Terms
@@ -51,11 +51,19 @@ class BlockModel:
         inverse = AnchoredCholesky.fit(self.D.copy(), self.D[anchor], anchor, self.smoothings)
         if inverse is None:
             raise np.linalg.LinAlgError
-        Y = fill_with_predictions(points.Y, inverse) if np.isnan(points.Y).any() else points.Y
         self.P = inverse.into_precision()
-        self.a = self.P @ (Y - Y[anchor])
+        self.gaps = gap_patterns(points.Y) if np.isnan(points.Y).any() else []
+        self.a = self._times_precision(np.nan_to_num(points.Y - points.mean_targets))
         self.held_out = HeldOut(self.P, points.groups)
         self.residuals = self.held_out(self.a)
+
+    def _times_precision(self, values: Floats) -> Floats:
+        """Each column times the P of the points that have its target."""
+        P, product = self.P, self.P @ values
+        for columns, rows in self.gaps:
+            lacking = np.linalg.solve(P[np.ix_(rows, rows)], product[np.ix_(rows, columns)])
+            product[:, columns] -= P[:, rows] @ lacking
+        return product
 
     def derivatives(self, pull: Floats, mix: Floats) -> tuple[Floats, Floats]:
         """With respect to each log weight, β and log γ.
@@ -70,7 +78,7 @@ class BlockModel:
             G = half @ half.T
         else:
             G = P @ ((u @ self.residuals.T) * (groups[:, None] == groups)) @ P
-        np.subtract((P @ u) @ a.T, G, out=G)
+        np.subtract(self._times_precision(u) @ a.T, G, out=G)
         probe = a @ mix
         by_smoothing = -self.smoothings * np.array([G.diagonal(), probe])
         H, by_beta = _through_power(G, probe, self.S, self.logarithms, self.D, *kernel[1:3])

@@ -61,6 +61,8 @@ def tune(
     def features(rows: Ints) -> Floats:
         return training.features(training.X[rows])
 
+    if not points.can_hold_out:  # a target that only one group has
+        points = replace(points, groups=None)
     tuner = Tuner(features, points.normalised(), Tree.single(np.arange(len(points))))
     router, shares = None, np.ones((1, len(points)))
     if not len(training.features) or len(points) < 3:

@@ -12,7 +12,7 @@ from mlm_numba.distances.distance import Distance
 from mlm_numba.distances.esd import ESD
 from mlm_numba.distances.euclidean import Euclidean
 from mlm_numba.regression.training_set import TrainingSet
-from mlm_numba.tuning.search import Family, Trial
+from mlm_numba.tuning.search import Family, Trial, search
 from mlm_numba.tuning.terms import Shared, Whole
 from mlm_numba.tuning.tuner import Member, Tuner, differences
 
@@ -74,6 +74,9 @@ def tune_plain(
         * kernel.beta
         * (unit / np.sqrt(kernel.weights.mean())) ** (2 * kernel.beta)
     )
+    if given.smoothing:
+        theta = np.r_[best.theta[:-1], best.theta[-1] + np.log(given.smoothing / smoothing)]
+        best = search(best.family, theta, best.blocks, n_steps=0)
     member = Member(
         distance.raised(2 * kernel.beta), float(given.smoothing or smoothing), None, optimism
     )

@@ -19,7 +19,7 @@ class Points:
 
     rows: Ints  # a row of the training set for each
     Y: Floats  # the mean over its rows
-    weights: Floats  # their sum
+    weights: Floats  # their sum, which also counts a repeat that lacks one of the targets
     groups: Ints | None
     point_of: Ints | None = None  # for each row of the training set; a selection has none
 
