@@ -47,7 +47,7 @@ def moments(u: Floats, norms: Floats, scale: float, distances: Floats) -> tuple[
 
 @hidden_kernel
 def _add_products(sums: Floats, terms: Floats, u: Floats, i: int, at: int, columns: int) -> None:
-    """sums[:3, i : i + 4] += terms · u[i : i + 4, at : at + columns]ᵀ. `sums` has cells to spare."""
+    """sums[:3, i : i + 4] += terms · u[i : i + 4, at : at + columns]ᵀ. `sums` is padded."""
     last = len(u) - 1
     p, q, r, s = u[i], u[min(i + 1, last)], u[min(i + 2, last)], u[min(i + 3, last)]
     x0 = x1 = x2 = x3 = y0 = y1 = y2 = y3 = z0 = z1 = z2 = z3 = 0.0

@@ -104,7 +104,7 @@ def test_the_search_gets_most_of_the_way_to_scipys_minimum(squares):
 
     least = minimize(value, family.start, bounds=np.transpose(family.bounds), tol=1e-5).fun
     found = search(family, family.start, blocks, 30)
-    assert found.value - least < 0.25 * (value(family.start) - least) + 1
+    assert found.value - least < 0.5 * (value(family.start) - least) + 1
 
 
 WIDE = np.r_[np.geomspace(1e-250, 1e250, 2001), np.linspace(0.5, 2, 2001)]

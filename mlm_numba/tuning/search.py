@@ -19,7 +19,6 @@ USUAL = np.array([0.0, 0.3, -2.3])  # the level, β and log γ start here
 STIFFNESS = np.array([0.1, 1.0, 0.0])  # and are held there so weakly
 LEAST_SMOOTHING = 1e-10  # of a typical distance; rounding would swamp less
 LONGEST_STEP = 3.0  # in a logarithm, and a third of that in β
-PROJECT = True
 ENOUGH = 0.5  # a step that promises less is not taken
 
 
@@ -104,8 +103,7 @@ class Trial:
         # J lacks the change in B, which mostly scales all residuals alike. So J is wrong along
         # them, where the gradient is right.
         along = (self.residuals @ mix * np.sqrt(self.shares))[:, None]
-        if PROJECT:
-            J += along * (gradient / np.sqrt(self.n) - along.T @ J)
+        J += along * (gradient / np.sqrt(self.n) - along.T @ J)
 
         offsets = self.theta[:-3]
         curvatures = np.r_[PENALTY / np.hypot(1, offsets), STIFFNESS]
