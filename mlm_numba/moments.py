@@ -10,7 +10,7 @@ from mlm_numba.arrays import Floats
 from mlm_numba.runtime.jit import hidden_kernel, vector_kernel
 
 QUERIES, AXES = 3, 4
-TILE = 24_576  # numbers of u at a time, which then stay in cache from query to query
+TILE = 65_536  # numbers of u at a time, which then stay in cache from query to query
 
 
 @vector_kernel

@@ -15,13 +15,14 @@ from mlm_numba.readouts.leave_one_out import NEEDS_ALL_ROWS
 from mlm_numba.regression.distance_regression import reference_rows
 from mlm_numba.regression.references import wanted_count
 from mlm_numba.regression.training_set import TrainingSet
-from mlm_numba.runtime.threads import blas_threads, blocks, built_once, map_blocks
+from mlm_numba.runtime.threads import UNLIMITED, blas_threads, blocks, built_once, map_blocks
 from mlm_numba.tuning.members import Tuned
 from mlm_numba.tuning.points import Points
 from mlm_numba.tuning.tuner import Member
 
 DOUBT = 20  # so many rows' worth of evidence for equal shares
 QUERY_CELLS = 2**21  # embedded at a time
+FEW_QUERIES = 32  # on which limiting BLAS would outlast the work
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +70,9 @@ class Blend:
         """In scaled units, (n, L)."""
         features, y = self.model.training.features, np.zeros((len(X), len(self.targets)))
         for rows in blocks(len(X), QUERY_CELLS // (len(features) + y.shape[1])):
-            each = self.model(features(X[rows]), n_threads)
+            # Threads that BLAS woke for the embedding would spin against ours.
+            with blas_threads(1) if len(X) > FEW_QUERIES else UNLIMITED:
+                each = self.model(features(X[rows]), n_threads)
             for member, shares, predicted in zip(self.members, self.shares, each, strict=True):
                 y[rows] += shares * (
                     member.logarithm.undo(predicted) if member.logarithm else predicted

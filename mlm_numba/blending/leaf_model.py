@@ -13,7 +13,7 @@ from mlm_numba.regression.training_set import TrainingSet
 from mlm_numba.runtime.threads import blocks, built_once, map_blocks
 from mlm_numba.tuning.members import Router
 
-TILE_PAIRS = 2**17  # of queries and references, whose distances then stay in cache
+TILE_PAIRS = 2**18  # of queries and references, whose distances then stay in cache
 HELD_CELLS = 2**24  # of embedded references, between calls
 
 

@@ -30,8 +30,9 @@ def columns_of(frame: Any) -> list[Column]:
     named = frame.items() if hasattr(frame, "items") else frame.to_dict().items()
     found = []
     for name, column in named:
-        declared = str(column.dtype).lower().startswith(("categor", "enum", "dictionary"))
-        if str(column.dtype) == "category":
+        dtype = "" if isinstance(column.dtype, np.dtype) else str(column.dtype)  # NumPy's is slow
+        declared = dtype.lower().startswith(("categor", "enum", "dictionary"))
+        if dtype == "category":
             # `to_numpy` would turn integers, and intervals of them, into floats if there is a gap.
             values = np.array([*column.cat.categories, None], object)[column.cat.codes]
         else:

@@ -22,21 +22,28 @@ class HeldOut:
         # Without the missing points, the precision is P − passed_on · P[missing].
         passed_on = np.linalg.solve(P[np.ix_(missing, missing)], P[missing]).T
         seen = np.delete(np.arange(len(P)), missing)
-        self.factors, self.blocks = np.full(len(P), np.nan), []
+        self.factors = np.full(len(P), np.nan)
+        self.blocks: list[tuple[Ints, Floats]] = []  # groups of one size, and their inverses
         if groups is None and len(seen) > 1:
             diagonal = P.diagonal() - (passed_on * P[missing].T).sum(axis=1)
             self.factors[seen] = 1 / diagonal[seen]
         elif groups is not None and np.ptp(groups[seen]):
-            order = seen[np.argsort(groups[seen], kind="stable")]
-            for own in np.split(order, np.flatnonzero(np.diff(groups[order])) + 1):
-                block = P[own[:, None], own] - passed_on[own] @ P[missing[:, None], own]
+            for own in _by_size(seen, groups[seen]):
+                block = P[own[:, :, None], own[:, None]] - passed_on[own] @ P[:, missing][own].mT
                 self.blocks.append((own, np.linalg.inv(block)))
 
     def __call__(self, values: Floats) -> Floats:
         out = values * self.factors[:, None]
-        for own, inverse in self.blocks:
-            out[own] = inverse @ values[own]
+        for own, inverses in self.blocks:
+            out[own] = inverses @ values[own]
         return out
+
+
+def _by_size(points: Ints, groups: Ints) -> list[Ints]:
+    """For each size that a group has, an array with a row of points for every such group."""
+    order = np.argsort(groups, kind="stable")
+    _, starts, sizes = np.unique(groups[order], return_index=True, return_counts=True)
+    return [points[order[starts[sizes == size, None] + np.arange(size)]] for size in set(sizes)]
 
 
 def held_out_residuals(

@@ -65,6 +65,11 @@ class BlockModel:
             product[:, columns] -= P[:, rows] @ lacking
         return product
 
+    def _per_group(self, values: Floats) -> Floats:
+        """values_gᵀ P_g, with a row for each group g and target."""
+        each = (values[own].mT @ self.P[own] for own, _ in self.held_out.blocks)
+        return np.vstack([rows.reshape(-1, len(self.P)) for rows in each])
+
     def derivatives(self, pull: Floats, mix: Floats) -> tuple[Floats, Floats]:
         """With respect to each log weight, β and log γ.
 
@@ -76,6 +81,9 @@ class BlockModel:
         if groups is None:
             half = P * np.sqrt(abs((u * self.residuals).sum(axis=1)))
             G = half @ half.T
+        elif a.shape[1] * sum(len(own) for own, _ in self.held_out.blocks) < len(P):
+            # C has the rank of the groups times the targets, and P C P is quickest in factors.
+            G = self._per_group(u).T @ self._per_group(self.residuals)
         else:
             G = P @ ((u @ self.residuals.T) * (groups[:, None] == groups)) @ P
         np.subtract(self._times_precision(u) @ a.T, G, out=G)
