@@ -23,7 +23,7 @@ class HeldOut:
         passed_on = np.linalg.solve(P[np.ix_(missing, missing)], P[missing]).T
         seen = np.delete(np.arange(len(P)), missing)
         self.factors = np.full(len(P), np.nan)
-        self.blocks: list[tuple[Ints, Floats]] = []  # groups of one size, and their inverses
+        self.blocks: list[tuple[Ints, np.ndarray]] = []  # groups of one size, and their inverses
         if groups is None and len(seen) > 1:
             diagonal = P.diagonal() - (passed_on * P[missing].T).sum(axis=1)
             self.factors[seen] = 1 / diagonal[seen]

@@ -20,6 +20,7 @@ from mlm_numba import (
     EMImputer,
     EMLMRegressor,
     MLMClassifier,
+    MLMClassifierCV,
     MLMRegressor,
     MLMRegressorCV,
     sweep_references,
@@ -42,7 +43,7 @@ def answers(model, queries):
     """Everything that a stored model must go on saying."""
     found = {name: value for name, value in vars(model).items() if name[0] != "_" == name[-1]}
     found.pop("model_", None)  # the imputer's, which the manual never showed
-    for name in "predict", "decision_function", "transform", "predict_distances":
+    for name in "predict", "decision_function", "predict_proba", "transform", "predict_distances":
         if hasattr(model, name):
             found[name] = getattr(model, name)(queries)
     if hasattr(model, "solve"):
@@ -51,6 +52,8 @@ def answers(model, queries):
         found["random start"] = model.solve(queries, "lm", "random", max_iter=2).y
     if hasattr(model, "predict_loo") and model.n_references == "auto":
         found["predict_loo"] = model.predict_loo()
+    if getattr(model, "_blends", None):
+        found["predict_interval"] = model.predict_interval(queries)
     return found
 
 
@@ -87,6 +90,31 @@ def built_in_models():
     tuned = MLMRegressorCV().fit(X, mixed)
     assert len(set(tuned.target_smoothing_)) > 1
     yield "tuned, with several sub-models", tuned, QUERIES
+    yield from models_since_format_2()
+
+
+def models_since_format_2():
+    weights, groups = 1 + np.arange(36) % 3, np.arange(36) // 3
+    several = (X > 0.5).astype(int)
+    for kind in MLMRegressor, EMLMRegressor:
+        yield f"{kind.__name__}, weights", kind().fit(X, Y, weights), QUERIES
+    yield "output references", MLMRegressor(output_references=8).fit(X, Y), QUERIES
+    yield "tuned, groups", MLMRegressorCV().fit(X, Y, weights, groups), QUERIES
+    yield "tuned, skewed", MLMRegressorCV().fit(X, np.exp(4 * X[:, 0] + Y[:, 0])), QUERIES
+    for kind in MLMClassifier, MLMClassifierCV:
+        yield f"{kind.__name__}, labels", kind().fit(X, several), QUERIES
+    classifier = MLMClassifierCV(class_weight={"fig": 2})
+    yield "MLMClassifierCV", classifier.fit(punch(X), LABELS), punch(QUERIES)
+
+    table, queries = (
+        pd.DataFrame({"a": A[:, 0], "b": np.where(A[:, 1] > 0.5, 1, np.nan), "c": LABELS[: len(A)]})
+        for A in (X, QUERIES)
+    )
+    yield "text and a flag", MLMRegressorCV().fit(table, Y), queries
+    wide = np.random.default_rng(3).random((17, 210))
+    yield "wide, with gaps", EMLMRegressor().fit(punch(wide[:12]), Y[:12]), punch(wide[12:])
+    many = np.random.default_rng(4).random((1600, 3))
+    yield "leaves", MLMRegressorCV().fit(many, np.sin(4 * many.sum(axis=1))), QUERIES
 
 
 def models_with_users_parts():
