@@ -33,7 +33,7 @@ class Frame(NamedTuple):
     eigenvalues: Floats  # (R,), ascending; they sum to 1 unless all references coincide
     u: Floats  # (K, R)
     norms: Floats  # ‖u_k‖²
-    by_axis: Floats  # uᵀ, contiguous
+    by_axis: Floats = np.empty((0, 0))  # uᵀ, contiguous; the frames of format 1 load without it
 
     def to_reduced(self, y: Floats) -> Floats:
         return (y - self.centre) @ self.axes / self.unit

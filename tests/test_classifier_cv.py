@@ -240,3 +240,28 @@ def test_other_mistakes_are_named():
         MLMClassifierCV().fit(X, X[:, 0])
     with pytest.raises(ValueError, match="missing labels"):
         MLMClassifierCV().fit(X[:3], np.array(["a", None, "b"]))
+
+
+def two_noisy_classes(n, seed):
+    rng = np.random.default_rng(seed)
+    A = rng.normal(size=(n, 6))
+    return A, 1 * (np.sin(2 * A[:, 0]) + A[:, 3] + 0.3 * rng.normal(size=n) > 0)
+
+
+def test_a_rare_class_gets_the_input_that_only_it_needs():
+    (A, y), (queries, new) = two_noisy_classes(1400, 0), two_noisy_classes(500, 1)
+    y[:6], A[:6, 4] = 2, A[:6, 4] + 6
+    model = MLMClassifierCV().fit(A, y)
+    assert model.score(queries, new) > 0.88
+    assert (model.predict(queries + 6 * np.eye(6)[4]) == 2).mean() > 0.75
+
+
+def test_balanced_weights_do_not_hand_the_table_to_a_class_of_one_row():
+    (A, y), new = two_noisy_classes(600, 0), two_noisy_classes(500, 1)
+    y[0] = 2
+    assert MLMClassifierCV(class_weight="balanced").fit(A, y).score(*new) > 0.7
+
+
+def test_a_missing_label_is_named():
+    with pytest.raises(ValueError, match="missing labels.*row 1 has None"):
+        MLMClassifierCV().fit([[0], [1], [2]], ["a", None, "b"])

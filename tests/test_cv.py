@@ -427,3 +427,51 @@ def test_joint_solvers_minimise_j_on_the_plain_member():
     assert_allclose(comparison.exact.y, exact, atol=1e-9)
     assert_allclose(comparison["lm from lls"].y, exact, atol=1e-4)
     assert_array_equal(model.solve(QUERIES).y, model.predict(QUERIES))
+
+
+def smooth_and_noisy(seed):
+    rng = np.random.default_rng(seed)
+    A = rng.random((450, 5))
+    return A, np.sin(4 * A[:, 0]) + A[:, 1], 0.3 * rng.normal(size=450)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_clean_target_is_not_blurred_by_a_noisy_one(seed):
+    A, clean, noise = smooth_and_noisy(seed)
+    model = MLMRegressorCV().fit(A[:150], np.c_[clean, A[:, 2] ** 2 + noise][:150])
+    assert abs(model.predict(A[150:])[:, 0] - clean[150:]).mean() < 0.005
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("metric", ["cityblock", "chebyshev"])
+@pytest.mark.parametrize("setting", [{"n_references": 40}, {"smoothing": 0.05}], ids=str)
+def test_a_users_distance_keeps_an_exponent_that_suits_it(setting, metric, seed):
+    A, clean, noise = smooth_and_noisy(seed)
+    model = MLMRegressorCV(distance=lambda P, Q: cdist(P, Q, metric), **setting)
+    assert rmse(model.fit(A[:150], (clean + noise)[:150]), A[150:], clean[150:]) < 0.3
+
+
+def test_repeats_in_different_groups_are_still_held_out_together():
+    twice = MLMRegressorCV(**FIXED).fit(np.vstack([X, X]), np.vstack([Y, Y]), groups=np.arange(80))
+    once = MLMRegressorCV(**FIXED).fit(X, Y, np.full(40, 2))
+    assert_allclose(twice.predict_loo()[40:], once.predict_loo(), atol=1e-9)
+
+
+def test_a_wild_target_is_named():
+    with pytest.warns(UserWarning, match="y in row 5 lies far"):
+        MLMRegressorCV().fit(X, np.where(np.arange(40) == 5, 9999, Y[:, 0]))
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_text_targets_and_weights_that_overflow_are_refused():
+    with pytest.raises(ValueError, match="y holds text"):
+        MLMRegressorCV().fit(X, np.array(["a", "b"] * 20))
+    with pytest.raises(ValueError, match="overflow"):
+        MLMRegressorCV(input_weights=[1e200, 1, 1, 1]).fit(X, Y)
+
+
+def test_the_blend_claims_no_minimum():
+    model = MLMRegressorCV().fit(X, Y[:, 0])
+    assert "No solver ran" in repr(model.solve(QUERIES))
+    with pytest.raises(ValueError, match="minimises nothing"):
+        model.solve(QUERIES).reached(model.solve(QUERIES, "exact"))

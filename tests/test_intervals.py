@@ -227,3 +227,41 @@ def test_an_absurd_query_gets_finite_ends_or_an_error(far):
         assert "so far from the training rows" in str(error)
     else:
         assert -np.inf < low < high < np.inf
+
+
+def six_inputs(n, seed):
+    rng = np.random.default_rng(seed)
+    A = rng.normal(size=(n, 6))
+    return A, np.sin(2 * A[:, 0]) + A[:, 1] * A[:, 2] / 2 + A[:, 3] + 0.3 * rng.normal(size=n)
+
+
+def share_and_width(model, A, y):
+    lower, upper = model.predict_interval(A)
+    return ((lower <= y) & (y <= upper)).mean(), np.median(upper - lower)
+
+
+@pytest.mark.parametrize("training_gaps", [0, 0.2])
+def test_a_gap_widens_an_interval_by_what_its_input_could_change(training_gaps):
+    (A, y), (queries, new) = six_inputs(400, 0), six_inputs(500, 1)
+    A[np.random.default_rng(0).random(A.shape) < training_gaps] = np.nan
+    model = MLMRegressorCV().fit(A, y)
+    needed, idle = (np.where(np.arange(6) == column, np.nan, queries) for column in (3, 5))
+    assert 0.8 < share_and_width(model, needed, new)[0] < 0.97
+    assert share_and_width(model, idle, new)[1] < 1.3 * share_and_width(model, queries, new)[1]
+
+
+def test_a_missing_category_gets_an_interval_around_its_levels():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.random(300), "town": rng.choice(list("abc"), 300)})
+    y = table["x"] + table["town"].map({"a": 0, "b": 2, "c": 4}) + rng.normal(0, 0.1, 300)
+    model = MLMRegressorCV().fit(table, y)
+    (lower,), (upper,) = model.predict_interval(pd.DataFrame({"x": [0.5], "town": ["new"]}))
+    assert -1.5 < lower < 0.5 and 4.5 < upper < 6.5
+
+
+@pytest.mark.parametrize("weight", [1e3, 1e6])
+def test_one_heavy_row_is_still_one_observation(weight):
+    (A, y), new = six_inputs(400, 0), six_inputs(500, 1)
+    usual, heavy = (MLMRegressorCV().fit(A, y, np.r_[w, np.ones(399)]) for w in (1, weight))
+    assert share_and_width(heavy, *new)[1] < 1.5 * share_and_width(usual, *new)[1]
+    assert heavy.score(*new) > usual.score(*new) - 0.02

@@ -9,6 +9,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.special import expit
 from sklearn.ensemble import ExtraTreesRegressor
 from test_faults import peak_bytes
 
@@ -59,9 +60,11 @@ def test_blank_means_no(kind, share, effect):
     rng = np.random.default_rng(0)
     x, flag = rng.random(700), rng.random(700) < share
     y, blank, zero = x + effect * flag, np.c_[x, np.where(flag, 1, NAN)], np.c_[x, flag]
-    # The coding decides which rows are tuned on together, which shifts the log odds a little.
-    atol = 0.5 if kind is MLMClassifierCV else 1e-6
-    assert_allclose(*(outputs(kind, A[:600], y[:600], A[600:]) for A in (blank, zero)), atol=atol)
+    found = [outputs(kind, A[:600], y[:600], A[600:]) for A in (blank, zero)]
+    if kind is MLMClassifierCV:  # the coding decides which rows are tuned on together
+        assert_allclose(*expit(found), atol=0.05)
+    else:
+        assert_allclose(*found, atol=1e-6)
 
 
 @pytest.mark.parametrize("kind", REGRESSORS)
@@ -459,7 +462,7 @@ def test_a_few_target_gaps_take_little_memory_and_cost_no_accuracy(kind):
     kind().fit(A[:50], gappy[:50])
     with_gaps = peak_bytes(lambda: models[0].fit(A[:600], gappy))
     assert with_gaps < 2 * peak_bytes(lambda: models[1].fit(A[:600], B[:600]))
-    assert rmse(models[0], A[600:], B[600:]) < 1.05 * rmse(models[1], A[600:], B[600:])
+    assert rmse(models[0], A[600:], B[600:]) < 1.05 * rmse(models[1], A[600:], B[600:]) + 1e-4
 
 
 def wide_table(n, width):

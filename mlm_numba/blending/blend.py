@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from mlm_numba.arrays import Floats, Ints
-from mlm_numba.blending.intervals import Spread
+from mlm_numba.blending.intervals import Intervals
 from mlm_numba.blending.leaf_fit import fit_leaves
 from mlm_numba.blending.leaf_model import LeafModel
 from mlm_numba.blending.reference_fit import fit_references
@@ -16,8 +16,8 @@ from mlm_numba.regression.distance_regression import reference_rows
 from mlm_numba.regression.references import wanted_count
 from mlm_numba.regression.training_set import TrainingSet
 from mlm_numba.runtime.threads import UNLIMITED, blas_threads, blocks, built_once, map_blocks
-from mlm_numba.tuning.members import Tuned
-from mlm_numba.tuning.points import Points
+from mlm_numba.tuning.members import Tuned, rare_columns
+from mlm_numba.tuning.points import Points, as_evidence
 from mlm_numba.tuning.tuner import Member
 
 DOUBT = 20  # so many rows' worth of evidence for equal shares
@@ -36,7 +36,6 @@ class Blend:
 
     @classmethod
     def fit(cls, training: TrainingSet, points: Points, tuned: Tuned, real: bool) -> "Blend":
-        """Real targets each get their own shares. Classes and labels have theirs in common."""
         members = list(tuned.members)
         if _has_fewer_references(training):
             model, held_out = fit_references(training, points, members, reference_rows(training, 0))
@@ -45,14 +44,12 @@ class Blend:
         for m, member in enumerate(members):
             if member.logarithm:
                 logarithm = member.logarithm.unbiased(held_out[m], points.Y, points.weights)
-                members[m], held_out[m] = (
-                    replace(member, logarithm=logarithm),
-                    logarithm.undo(held_out[m]),
-                )
+                members[m] = replace(member, logarithm=logarithm)
+                held_out[m] = logarithm.undo(held_out[m])
 
-        errors = (held_out - points.Y) * np.sqrt(points.weights)[:, None]
+        errors = (held_out - points.Y) * np.sqrt(as_evidence(points.weights))[:, None]
         shares = np.empty((len(members), points.Y.shape[1]))
-        for columns in blocks(shares.shape[1], 1) if real else [slice(None)]:
+        for columns in _sharing(points, real):
             shares[:, columns] = best_shares(errors[:, :, columns])[:, None]
         kept = np.flatnonzero(shares.any(axis=1))
         blended = np.einsum("ml,mnl->nl", shares, held_out)
@@ -68,15 +65,17 @@ class Blend:
 
     def predict(self, X: np.ndarray, n_threads: int) -> Floats:
         """In scaled units, (n, L)."""
-        features, y = self.model.training.features, np.zeros((len(X), len(self.targets)))
+        features, y = self.model.training.features, np.empty((len(X), len(self.targets)))
         for rows in blocks(len(X), QUERY_CELLS // (len(features) + y.shape[1])):
             # Threads that BLAS woke for the embedding would spin against ours.
             with blas_threads(1) if len(X) > FEW_QUERIES else UNLIMITED:
-                each = self.model(features(X[rows]), n_threads)
-            for member, shares, predicted in zip(self.members, self.shares, each, strict=True):
-                y[rows] += shares * (
-                    member.logarithm.undo(predicted) if member.logarithm else predicted
-                )
+                y[rows] = self.from_features(features(X[rows]), n_threads)
+        return y
+
+    def from_features(self, features: Floats, n_threads: int = 1) -> Floats:
+        y, each = np.zeros((len(features), len(self.targets))), self.model(features, n_threads)
+        for member, shares, predicted in zip(self.members, self.shares, each, strict=True):
+            y += shares * (member.logarithm.undo(predicted) if member.logarithm else predicted)
         return y
 
     def leave_one_out(self) -> Floats:
@@ -88,29 +87,33 @@ class Blend:
 
     def half_widths(self, X: np.ndarray, y: Floats, coverage: float, n_threads: int) -> Floats:
         """Of the intervals around the predictions y, (n, L)."""
-        spreads, widths = self._spreads, np.empty(y.shape)
+        intervals, widths = self._intervals, np.empty(y.shape)
 
         def work(rows: slice) -> None:
             features = self.model.training.features(X[rows])
-            for target, spread in enumerate(spreads):
-                widths[rows, target] = spread.half_widths(features, y[rows, target], coverage)
+            widths[rows] = intervals.half_widths(features, y[rows], coverage)
 
         map_blocks(work, blocks(len(X), 128), n_threads if len(X) > 128 else 1)
         return widths
 
     @built_once
-    def _spreads(self) -> list[Spread]:
-        """They cost a tuning for each target, so they wait until an interval is asked for."""
-        training = self.model.training
+    def _intervals(self) -> Intervals:
+        """They cost a tuning for each target, so they wait until one is asked for."""
         optimism = np.array([member.optimism for member in self.members]) @ self.shares
-
-        def fit(target: int) -> Spread:
-            points = self.points.with_targets(training.Y[self.points.rows, target, None])
-            shared = optimism[target] / len(optimism)
-            return Spread.fit(training, self.plain, points, self.held_out[:, target], shared)
-
         with blas_threads(1):
-            return map_blocks(fit, range(len(optimism)), training.settings.n_threads)
+            return Intervals.fit(
+                self.model.training, self.from_features, self.plain, self.points, self.held_out,
+                optimism / len(optimism),
+            )  # fmt: skip
+
+
+def _sharing(points: Points, real: bool) -> list[Ints]:
+    """Each real target has its own shares. Rare classes have theirs in common, as do the others."""
+    columns = np.arange(points.Y.shape[1])
+    if real:
+        return list(columns[:, None])
+    rare = rare_columns(points)
+    return [some for some in (rare, np.delete(columns, rare)) if len(some)]
 
 
 def best_shares(errors: Floats) -> Floats:

@@ -8,6 +8,7 @@ from tqdm import tqdm
 
 from mlm_numba.arrays import Floats, Ints
 from mlm_numba.blending.leaf_model import LeafModel
+from mlm_numba.distances.distance import Distance
 from mlm_numba.regression.distance_matrix import DistanceMatrix
 from mlm_numba.regression.held_out import held_out_residuals
 from mlm_numba.regression.inverse import invert
@@ -29,6 +30,10 @@ class Fitted(NamedTuple):
     coefficients: Floats
     intercept: Floats
     held_out: Floats  # each point's prediction without its group; NaN where there is none
+
+    def predict(self, distance: Distance, references: Floats, features: Floats) -> Floats:
+        D = distance.pairwise(distance.embed(features), references)
+        return D @ self.coefficients + self.intercept
 
 
 class Leaf(NamedTuple):
@@ -55,7 +60,7 @@ def fit_leaves(training: TrainingSet, points: Points, tuned: Tuned) -> tuple[Lea
 
     n_threads = settings.n_threads if size > 300 else 1
     tasks = (
-        Leaf(training.features(training.X[own.rows]), own, members, max(n_threads // n_leaves, 1))
+        Leaf(training.features_of(own.rows), own, members, max(n_threads // n_leaves, 1))
         for own in map(points.select, tree.leaves)
     )
     results = map_tasks(fit_leaf, tasks, n_threads) if n_leaves > 1 else map(fit_leaf, tasks)
@@ -96,10 +101,7 @@ def fit_member(member: Member, features: Floats, points: Points) -> Fitted:
 
 def _predict(member: Member, training: TrainingSet, known: Points, rows: Ints) -> Floats:
     """Some training rows, by the member on the points `known` alone."""
-    features, distance = training.features(training.X[known.rows]), member.distance
+    features, distance = training.features_of(known.rows), member.distance
     fit, references = fit_member(member, features, known), distance.embed(features)
-    each = (
-        distance.pairwise(distance.embed(training.features(training.X[rows[some]])), references)
-        for some in blocks(len(rows), 1024)
-    )
-    return np.vstack([D @ fit.coefficients for D in each]) + fit.intercept
+    each = (training.features_of(rows[some]) for some in blocks(len(rows), 1024))
+    return np.vstack([fit.predict(distance, references, queries) for queries in each])

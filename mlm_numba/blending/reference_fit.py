@@ -6,7 +6,7 @@ import numpy as np
 
 from mlm_numba.arrays import Floats, Ints, floats
 from mlm_numba.blending.leaf_model import LeafModel
-from mlm_numba.regression.fewer_references import FewerReferences
+from mlm_numba.regression.fewer_references import FewerReferences, NormalEquations
 from mlm_numba.regression.held_out import HeldOut
 from mlm_numba.regression.leaves import Tree
 from mlm_numba.regression.responses import Targets
@@ -35,25 +35,25 @@ def fit_references(
         rows = Rows(own.X, own.features, own.distance, own.settings.n_threads, own.weights)
         regression = FewerReferences(own, rows, chosen)
         equations = regression.filled_equations([Targets(n_targets)], np.nan_to_num(Y))
-
-        # On the sample, W − W F (FᵀWF + penalty)⁻¹ FᵀW takes the place of the precision matrix.
         some = points.select(sample)
-        F, W, Y = (
-            regression.design(equations.basis, some.rows),
-            some.weights,
-            member.targets(some.Y),
-        )
-        V = blas.cholesky_solve(equations.factor, floats(F.T))
-        P = np.diag(W) - W[:, None] * blas.product(floats(F), V) * W
-        errors = np.nan_to_num(Y - blas.product(equations.cross, V).T)
-        held_out[m, sample] = Y - HeldOut(P, some.groups)(W[:, None] * errors)
+        held_out[m, sample] = _held_out(regression, equations, some, member.targets(some.Y))
 
         folded, distinct = equations.folded(), np.unique(regression.point_of, return_index=True)[1]
         coefficients[m, 0, distinct], intercepts[m, 0] = folded.matrix.T, folded.intercept[:, 0]
     distances = [member.distance for member in members]
-    return LeafModel(
-        training, Tree.single(chosen), None, distances, coefficients, intercepts
-    ), held_out
+    tree = Tree.single(chosen)
+    return LeafModel(training, tree, None, distances, coefficients, intercepts), held_out
+
+
+def _held_out(
+    regression: FewerReferences, equations: NormalEquations, points: Points, Y: Floats
+) -> Floats:
+    """Here W − W F (FᵀWF + penalty)⁻¹ FᵀW takes the place of the precision matrix."""
+    F, W = regression.design(equations.basis, points.rows), points.weights
+    V = blas.cholesky_solve(equations.factor, floats(F.T))
+    P = np.diag(W) - W[:, None] * blas.product(floats(F), V) * W
+    errors = np.nan_to_num(Y - blas.product(equations.cross, V).T)
+    return Y - HeldOut(P, points.groups)(W[:, None] * errors)
 
 
 def _sample(points: Points) -> Ints:

@@ -1,5 +1,6 @@
 """The MLM for regression, on distances that it learns."""
 
+import warnings
 from collections.abc import Iterator
 from numbers import Real
 from typing import Any, Self
@@ -22,10 +23,12 @@ from mlm_numba.solving.method import Method, Starts
 from mlm_numba.solving.multilateration import Job
 from mlm_numba.solving.results import Result
 from mlm_numba.tuning.members import Tuned, tune
-from mlm_numba.tuning.plain import Given
+from mlm_numba.tuning.plain import Given, Plain
 from mlm_numba.tuning.points import Points
 
 MOST_BLENDS = 3  # for the same rows; each takes the time of a fit
+MOSTLY = 0.5
+WILD = 30  # times the range of all the other rows' values
 
 
 class MLMRegressorCV(MLMRegressor, BaseTuned):
@@ -42,7 +45,8 @@ class MLMRegressorCV(MLMRegressor, BaseTuned):
     exponent : "auto", or the power in (0, 2) to which input distances are raised.
 
     If you give any of these, or a distance of your own, the plain member is the only one. The other
-    parameters are those of `MLMRegressor`, except that solver="auto" is the blend.
+    parameters are as in `MLMRegressor`, except that solver="auto" is the blend, for which
+    n_references="auto" is every row.
 
     Attributes
     ----------
@@ -103,22 +107,22 @@ class MLMRegressorCV(MLMRegressor, BaseTuned):
             training = self._prepare(table, y, 0.0, sample_weight).with_own_table()
             numbers = checked_groups(groups, len(table), training.rows)
             count_references(training.settings, *training.Y.shape)  # refuse before tuning
+            _warn_of_a_wild_target(training)
             self._blends, self.target_smoothing_ = [], np.empty(len(training.targets))
-            smoothed, joint = [], None
+            plains: dict[TrainingSet, Plain] = {}
             for part, points, tuned in _tuned_parts(training, numbers, given):
                 self._blends.append(Blend.fit(part, points, tuned, real=True))
                 self.target_smoothing_[part.targets] = tuned.plain.member.smoothing
-                smoothed.append(tuned.plain.applied_to(part))
-                if part is training:
-                    joint, shared = smoothed[-1], tuned.plain
-            if joint is None:
-                filled = training.for_joint_readout()
-                shared = tune(
-                    filled, Points.of(filled, numbers), given, True, plain_only=True
-                ).plain
-                joint = shared.applied_to(filled)
-            self._describe(training, shared)
-            self._defer_readouts(joint, smoothed)
+                plains[part] = tuned.plain
+            smoothed = {part: plain.applied_to(part) for part, plain in plains.items()}
+
+            joint = training.for_joint_readout()
+            if joint not in plains:  # its targets' gaps were filled
+                points = Points.of(joint, numbers)
+                plains[joint] = tune(joint, points, given, real=True, plain_only=True).plain
+            self._describe(training, plains[joint])
+            joint = smoothed.get(joint) or plains[joint].applied_to(joint)
+            self._defer_readouts(joint, smoothed.values())
         return self
 
     def predict_interval(self, X: ArrayLike, coverage: float = 0.9) -> tuple[Floats, Floats]:
@@ -180,6 +184,22 @@ class MLMRegressorCV(MLMRegressor, BaseTuned):
         return self._in_user_units(Result.unsolved(y, "blend"))
 
 
+def _warn_of_a_wild_target(training: TrainingSet) -> None:
+    """It may be real, so it stays. But a model of the mean spreads it over every prediction."""
+    for target, y in enumerate(training.Y.T):
+        if len(seen := np.sort(y[~np.isnan(y)])) < 20:
+            continue
+        for value, others in (seen[0], seen[1:]), (seen[-1], seen[:-1]):
+            if 0 < WILD * np.ptp(others) < abs(value - np.median(others)):
+                row = training.rows[np.argmax(y == value)]
+                which = f"Target {target}" if len(training.targets) > 1 else "y"
+                warnings.warn(
+                    f"{which} in row {row} lies far from all its other values, and will shift "
+                    "every prediction. If it is wrong, mark it as NaN.",
+                    stacklevel=3,
+                )
+
+
 def _tuned_parts(
     training: TrainingSet, groups: Ints | None, given: Given
 ) -> Iterator[tuple[TrainingSet, Points, Tuned]]:
@@ -198,5 +218,6 @@ def _with_targets_apart(
     if n_blends > 1 and 0 < len(blurred := tuned.plain.blurred) < len(training.targets):
         yield from _with_targets_apart(training.of_targets(blurred), groups, given, n_blends - 1)
     for gaps in training.gaps:
-        if np.isnan(points.Y[tuned.tree.leaves, gaps.columns[0]]).mean(axis=1).max() > 0.5:
+        missing_by_leaf = np.isnan(points.Y[tuned.tree.leaves, gaps.columns[0]]).mean(axis=1)
+        if missing_by_leaf.max() > MOSTLY:
             yield from _with_targets_apart(training.on_own_rows(gaps), groups, given, 1)

@@ -56,7 +56,11 @@ class BaseClassifier(ClassifierMixin, BaseMLM):
     def _one_hot(self, y: np.ndarray, weights: Floats | None) -> Bools:
         labels = column_or_1d(y, warn=True)
         if labels.dtype == object and len({isinstance(label, str) for label in labels}) > 1:
-            raise ValueError("y has missing labels, or mixes text with other kinds of label.")
+            row = [isinstance(label, str) for label in labels].index(False)
+            raise ValueError(
+                f"y has missing labels, or mixes text with other kinds: row {row} has "
+                f"{labels[row]!r}. Leave out the rows without a label, or make all labels text."
+            )
         check_classification_targets(labels)
         counted = slice(None) if weights is None else weights > 0
         self.classes_, codes = np.unique(labels[counted], return_inverse=True)

@@ -22,12 +22,12 @@ def _targets(y: Any) -> np.ndarray:
         return y
     if hasattr(y, "isna") and np.asarray(y).dtype == object:  # pd.NA among numbers
         y = np.where(y.isna(), np.nan, np.asarray(y))
-    return real_numbers(
-        check_array(
-            masked_as_nan(y), ensure_2d=False, ensure_all_finite="allow-nan", input_name="y"
-        ),
-        "y",
+    if np.asarray(y).dtype.kind in "UST":
+        raise ValueError("y holds text. Convert it to numbers, or use MLMClassifierCV.")
+    checked = check_array(
+        masked_as_nan(y), ensure_2d=False, ensure_all_finite="allow-nan", input_name="y"
     )
+    return real_numbers(checked, "y")
 
 
 class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseMLM):

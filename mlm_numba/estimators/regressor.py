@@ -117,7 +117,7 @@ class MLMRegressor(HoldsReadouts):
         self._method()  # a mistake in it should not wait for `predict`
         training = self._rows_with_targets(X, y, alpha, sample_weight)
         self._seed = training.settings.seed
-        return replace(training, settings=replace(training.settings, n_models=training.n_models()))
+        return training.with_models_counted()
 
     def predict(self, X: ArrayLike) -> Floats:
         """Predict (n, L), or (n,) if y was 1-D."""

@@ -23,7 +23,7 @@ class AllRows:
             self.matrix = DistanceMatrix(distance, rows[chosen], rows.n_threads, merge=True)
             self.point_of = self.matrix.row_of
         else:
-            self.point_of = repeated_rows(training.features(training.X[chosen]), training.Y[chosen])
+            self.point_of = repeated_rows(training.features_of(chosen), training.Y[chosen])
             firsts = np.unique(self.point_of, return_index=True)[1]
             counts = np.bincount(self.point_of, take(training.weights, chosen))
             self.matrix = DistanceMatrix(

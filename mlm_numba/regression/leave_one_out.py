@@ -54,7 +54,7 @@ def _with_fewer_references(
     training, size = regression.training, len(regression.matrix.points)
     equations = regression.equations([response], training.Y)
     _, firsts, group = np.unique(
-        training.features(training.X[rows]), axis=0, return_index=True, return_inverse=True
+        training.features_of(rows), axis=0, return_index=True, return_inverse=True
     )
     group, weights = group.ravel(), take(training.weights, rows)
     Z = group_means(response.values(training.Y[rows]), group, weights)

@@ -1,6 +1,7 @@
 """Training rows with their features and distance, ready for a distance regression."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -58,6 +59,9 @@ class TrainingSet:
     def with_own_table(self) -> "TrainingSet":
         """For a model that keeps X, which its owner may change."""
         return replace(self, X=np.array(self.X))
+
+    def features_of(self, rows: slice | Ints) -> Floats:
+        return self.features(self.X[rows])
 
     def first_stage(self, points: Floats, regression: Regression) -> FirstStage:
         return FirstStage(self.features, self.distance, points, regression)
@@ -128,11 +132,14 @@ class TrainingSet:
                 many[int(gaps.columns[0])] = gaps
         return many
 
-    def n_models(self) -> float:
-        """What the regressions and their corrections hold, in models for complete targets."""
+    def with_models_counted(self) -> "TrainingSet":
+        """For the memory check: what all regressions hold, in models for complete targets."""
         corrected = sum(len(g.rows) for g in self.gaps if g.columns[0] not in self.many_gaps)
         own = len(self.many_gaps)
-        return 1 + own + (0 < own < len(self.gaps)) + 2 * corrected / len(self.X)
+        n_models = 1 + own + (0 < own < len(self.gaps)) + 2 * corrected / len(self.X)
+        counted = copy(self)  # which keeps the gaps that have been found, as `replace` would not
+        vars(counted)["settings"] = replace(self.settings, n_models=n_models)
+        return counted
 
 
 def _for_rows(settings: Settings, rows: Ints) -> Settings:

@@ -116,6 +116,10 @@ class Result:
         return vars(self) | {"find_eigenvalues": None}
 
     @property
+    def _is_unsolved(self) -> bool:
+        return bool(self.cost.size and (np.isnan(self.cost) & self.converged).all())
+
+    @property
     def converged(self) -> Bools:
         return self.codes == status.CONVERGED
 
@@ -141,6 +145,10 @@ class Result:
                 f"{self.label} and {best.label}, with costs of shape {self.cost.shape} and "
                 f"{best.cost.shape}, did not solve the same problems."
             )
+        if self._is_unsolved:
+            raise ValueError(
+                f"The {self.solver} minimises nothing. Name a solver, such as 'cubic'."
+            )
         return self.cost - best.cost <= GLOBAL_GAP * self.cost_unit
 
     def to_frame(self) -> pd.DataFrame:
@@ -157,6 +165,8 @@ class Result:
     def __repr__(self) -> str:
         each = f" × {self.cost.shape[1]} targets" if self.cost.ndim == 2 else ""
         lines = [f"Result of {self.label}: {len(self.y):,} points{each}"]
+        if self._is_unsolved:
+            return f"{lines[0]}\n  No solver ran. Name one, such as 'cubic', for diagnostics."
         counts = np.bincount(self.codes.ravel(), minlength=len(status.MEANINGS))
         for count, (name, meaning) in zip(counts, status.MEANINGS.items(), strict=True):
             if count:

@@ -76,25 +76,28 @@ class BlockModel:
         The first is the gradient of a loss whose own is `pull`. The second is the Jacobian of the
         residuals times `mix`, without the change in B, which would cost N³ for every weight.
         """
-        P, a, groups, kernel = self.P, self.a, self.block.points.groups, self.kernel
-        u = self.held_out(pull)
-        if groups is None:
-            half = P * np.sqrt(abs((u * self.residuals).sum(axis=1)))
-            G = half @ half.T
-        elif a.shape[1] * sum(len(own) for own, _ in self.held_out.blocks) < len(P):
-            # C has the rank of the groups times the targets, and P C P is quickest in factors.
-            G = self._per_group(u).T @ self._per_group(self.residuals)
-        else:
-            G = P @ ((u @ self.residuals.T) * (groups[:, None] == groups)) @ P
-        np.subtract(self._times_precision(u) @ a.T, G, out=G)
-        probe = a @ mix
+        kernel, u, probe = self.kernel, self.held_out(pull), self.a @ mix
+        G = self._through_blocks(u)
+        np.subtract(self._times_precision(u) @ self.a.T, G, out=G)
         by_smoothing = -self.smoothings * np.array([G.diagonal(), probe])
-        H, by_beta = _through_power(G, probe, self.S, self.logarithms, self.D, *kernel[1:3])
-        gradient, moves = (
-            np.c_[self.block.terms.row_sums(factors) * kernel.weights, by_beta[k], by_smoothing[k]]
-            for k, factors in enumerate((G, H))
+        H, by_beta = _through_power(
+            G, probe, self.S, self.logarithms, self.D, kernel.offset, kernel.beta
         )
-        return gradient.sum(axis=0), self.held_out(P @ moves)
+        row_sums = self.block.terms.row_sums
+        gradient = np.c_[row_sums(G) * kernel.weights, by_beta[0], by_smoothing[0]]
+        moves = np.c_[row_sums(H) * kernel.weights, by_beta[1], by_smoothing[1]]
+        return gradient.sum(axis=0), self.held_out(self.P @ moves)
+
+    def _through_blocks(self, u: Floats) -> Floats:
+        """P C P, by the quickest way for the shape of C."""
+        P, r, groups = self.P, self.residuals, self.block.points.groups
+        if groups is None:
+            half = P * np.sqrt(abs((u * r).sum(axis=1)))
+            return half @ half.T
+        rank = r.shape[1] * sum(len(own) for own, _ in self.held_out.blocks)
+        if rank < len(P):
+            return self._per_group(u).T @ self._per_group(r)
+        return P @ ((u @ r.T) * (groups[:, None] == groups)) @ P
 
     def slopes(self, Z: Floats, most: int) -> Floats:
         """For S = Σ w Δ² over Z: the model's gradient at each point, for each of `most` targets.

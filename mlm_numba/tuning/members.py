@@ -20,10 +20,11 @@ from mlm_numba.tuning.plain import Given, Plain, is_built_in, tune_plain, untune
 from mlm_numba.tuning.points import Points
 from mlm_numba.tuning.series import find_series
 from mlm_numba.tuning.skew import Logarithm
-from mlm_numba.tuning.tuner import Member, Tuner
+from mlm_numba.tuning.tuner import FINE_ROWS, ROUGH_ROWS, Member, Tuner
 
 SAMPLE_POINTS = 4_000  # that the coordinates and the logarithm are fitted on
 N_AXES = 16  # along which leaves can be split
+RARE = 0.03  # the share of the points below which a block has too few of a class to tune on
 THREADED_POINTS = 150  # with fewer, tuning is mostly Python, which threads only hinder
 
 
@@ -57,10 +58,7 @@ def tune(
 
     If a value is given, or the distance is a user's own, the plain member is the only one.
     """
-
-    def features(rows: Ints) -> Floats:
-        return training.features(training.X[rows])
-
+    features = training.features_of
     if not points.can_hold_out:  # a target that only one group has
         points = replace(points, groups=None)
     tuner = Tuner(features, points.normalised(), Tree.single(np.arange(len(points))))
@@ -91,6 +89,8 @@ def tune(
             jobs.append(partial(tuner.learn, ranked, squares=False))
             if real and (logarithm := Logarithm.fit(points.Y)):
                 jobs.append(partial(_on_logarithms, tuner, ranked, points, logarithm))
+            if not real and len(rare := rare_columns(points)):
+                jobs.append(partial(_for_rare_classes, tuner, ranked, points, rare))
         jobs.append(partial(tune_plain, tuner, training, Coordinates.plain(gaps, sample), given))
         n_threads = training.settings.n_threads if len(points) > THREADED_POINTS else 1
         *learnt, plain = map_blocks(call, jobs, n_threads)
@@ -102,3 +102,22 @@ def _on_logarithms(
 ) -> Member:
     tuner = replace(tuner, points=points.with_targets(logarithm.apply(points.Y)).normalised())
     return replace(tuner.learn(ranked, squares=True), logarithm=logarithm)
+
+
+def rare_columns(points: Points) -> Ints:
+    """Of targets that are 0 or 1."""
+    counts = np.count_nonzero(points.Y, axis=0)
+    return np.flatnonzero((counts > 1) & (counts < RARE * len(points)))
+
+
+def _for_rare_classes(tuner: Tuner, ranked: Coordinates, points: Points, rare: Ints) -> Member:
+    """Tuned for these alone, on a sample in which they are common enough to meet each other."""
+    is_on = points.Y[:, rare].any(axis=1)
+    own = np.flatnonzero(is_on)[:FINE_ROWS]
+    others = np.flatnonzero(~is_on)[: max(len(own), ROUGH_ROWS - len(own))]
+    sample = points.select(np.random.default_rng(0).permutation(np.r_[own, others]))
+    sample = replace(
+        sample, Y=sample.Y[:, rare], groups=sample.groups if sample.can_hold_out else None
+    )
+    tuner = Tuner(tuner.features, sample.normalised(), Tree.single(np.arange(len(sample))))
+    return tuner.learn(ranked, squares=True)

@@ -25,23 +25,19 @@ class Points:
 
     @classmethod
     def of(cls, training: TrainingSet, groups: Ints | None) -> "Points":
-        """`groups` has a number for each row of the user's X."""
+        """`groups` has a number for each row of the user's X. Repeats go with their first row."""
         X = floats(training.X[:, np.unique(training.features.inputs)])
         Y = floats(training.Y)
         point_of = repeated_rows(X, Y) if X.size else np.zeros(len(X), np.intp)
-        if groups is not None:
-            groups = groups[training.rows]
-            point_of = np.unique(point_of * (groups.max() + 1) + groups, return_inverse=True)[1]
         rows = np.unique(point_of, return_index=True)[1]
-        Y, weights = (
-            group_means(Y, point_of, training.weights),
-            np.bincount(point_of, training.weights),
-        )
+        Y = group_means(Y, point_of, training.weights)
+        weights = np.bincount(point_of, training.weights)
         ascending = np.lexsort((_fingerprints(Y), _fingerprints(X)[rows]))
         order = np.random.default_rng(0).permutation(ascending)
         weights = np.maximum(weights[order], LEAST_WEIGHT * weights.mean())
         rows, point_of = rows[order], np.argsort(order)[point_of]
-        return cls(rows, Y[order], weights, None if groups is None else groups[rows], point_of)
+        own_groups = None if groups is None else groups[training.rows[rows]]
+        return cls(rows, Y[order], weights, own_groups, point_of)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -68,6 +64,16 @@ class Points:
     @built_once
     def mean_targets(self) -> Floats:
         return seen_means(self.Y, ~np.isnan(self.Y))
+
+
+def as_evidence(weights: Floats) -> Floats:
+    """Weights of which none exceeds 1 / √n of their sum: a heavy point is still one observation."""
+    for _ in range(100):
+        most = weights.sum() / np.sqrt(len(weights))
+        if weights.max() <= 1.01 * most:
+            break
+        weights = np.minimum(weights, most)
+    return weights
 
 
 def _fingerprints(table: Floats) -> Floats:

@@ -5,6 +5,7 @@ rows shape the distance. The parameters θ are each log weight's offset from a c
 then that level, β and log γ. A penalty keeps the offsets at 0 unless the rows say otherwise.
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -13,12 +14,17 @@ import numpy as np
 
 from mlm_numba.arrays import Floats
 from mlm_numba.tuning.block import Block, BlockModel, Kernel
+from mlm_numba.tuning.points import as_evidence
+
+OFFSETS, SHAPE = slice(-3), slice(-3, None)  # of θ; the shape is the level, β and log γ
+BETA, LOG_SMOOTHING = -2, -1
 
 PENALTY = 1.5  # times √(1 + offset²) − 1
 USUAL = np.array([0.0, 0.3, -2.3])  # the level, β and log γ start here
 STIFFNESS = np.array([0.1, 1.0, 0.0])  # and are held there so weakly
 LEAST_SMOOTHING = 1e-10  # of a typical distance; rounding would swamp less
 LONGEST_STEP = 3.0  # in a logarithm, and a third of that in β
+HIGHEST_EXPONENT = 1.94  # squared distances have too low a rank to fit anything but a plane
 ENOUGH = 0.5  # a step that promises less is not taken
 
 
@@ -37,9 +43,11 @@ class Family:
         return cls(base, 1.0, (-7, -3, -25), (7, 0.97, 8))
 
     @classmethod
-    def powers(cls, base: Floats, exponent: float | None) -> "Family":
+    def powers(
+        cls, base: Floats, exponent: float | None, most: float = HIGHEST_EXPONENT
+    ) -> "Family":
         """D is a power of √S. The level would only scale it, as γ does."""
-        low, high = (0.4, 1.94) if exponent is None else (exponent, exponent)
+        low, high = (min(0.4, most), most) if exponent is None else (exponent, exponent)
         return cls(base, 0.0, (0, low / 2, -25), (0, high / 2, 8))
 
     @property
@@ -54,8 +62,8 @@ class Family:
         return np.clip(np.r_[np.zeros(len(self.base)), USUAL], *self.bounds)
 
     def kernel(self, theta: Floats) -> Kernel:
-        level, beta, log_smoothing = theta[-3:]
-        sizes = np.exp(level + theta[:-3])
+        level, beta, log_smoothing = theta[SHAPE]
+        sizes = np.exp(level + theta[OFFSETS])
         beta = np.copysign(max(abs(beta), 1e-4), beta)
         typical = ((self.offset + sizes.mean()) ** beta - self.offset) / beta
         smoothing = np.exp(log_smoothing) + LEAST_SMOOTHING * typical
@@ -73,7 +81,7 @@ class Trial:
 
     def __init__(self, family: Family, theta: Floats, blocks: list[Block]) -> None:
         self.family, self.theta, self.blocks = family, theta, blocks
-        weights = np.concatenate([block.points.weights for block in blocks])
+        weights = as_evidence(np.concatenate([block.points.weights for block in blocks]))
         # γ is per unit of weight, and θ should not depend on that unit.
         kernel = family.kernel(theta)
         self.kernel = kernel._replace(smoothing=kernel.smoothing * weights.mean())
@@ -85,8 +93,8 @@ class Trial:
         self.mean_square = self.shares @ squares
         self.sizes = np.sqrt(squares + self.mean_square)
         self.loss = self.n * np.log(self.shares @ self.sizes)
-        penalty = PENALTY * (np.hypot(1, theta[:-3]) - 1).sum()
-        self.value = self.loss + penalty + STIFFNESS @ (theta[-3:] - USUAL) ** 2 / 2
+        penalty = PENALTY * (np.hypot(1, theta[OFFSETS]) - 1).sum()
+        self.value = self.loss + penalty + STIFFNESS @ (theta[SHAPE] - USUAL) ** 2 / 2
 
     @cached_property
     def linearised(self) -> Linearised:
@@ -105,11 +113,18 @@ class Trial:
         along = (self.residuals @ mix * np.sqrt(self.shares))[:, None]
         J += along * (gradient / np.sqrt(self.n) - along.T @ J)
 
-        offsets = self.theta[:-3]
+        offsets = self.theta[OFFSETS]
         curvatures = np.r_[PENALTY / np.hypot(1, offsets), STIFFNESS]
         return Linearised(
-            gradient + curvatures * np.r_[offsets, self.theta[-3:] - USUAL], J, curvatures
+            gradient + curvatures * np.r_[offsets, self.theta[SHAPE] - USUAL], J, curvatures
         )
+
+    def varied(self, beta: float, smoothing_factor: float) -> "Trial":
+        """With the nearest β that the family has, and with more smoothing if it needs that."""
+        theta, (low, high) = self.theta.copy(), self.family.bounds
+        theta[BETA] = np.clip(beta, low[BETA], high[BETA])
+        theta[LOG_SMOOTHING] += np.log(smoothing_factor)
+        return _first_trial(self.family, theta, self.blocks)
 
     def n_parameters(self) -> float:
         """How many the rows have settled, where the penalty has settled the rest."""
@@ -144,11 +159,12 @@ def search(family: Family, theta: Floats, blocks: list[Block], n_steps: int) -> 
 
 def _first_trial(family: Family, theta: Floats, blocks: list[Block]) -> Trial:
     """Enough smoothing gives any distance a model."""
-    while True:
-        try:
-            return Trial(family, theta, blocks)
-        except np.linalg.LinAlgError:
-            theta = np.r_[theta[:-1], theta[-1] + 2]
+    for log_smoothing in np.arange(min(theta[LOG_SMOOTHING], 40), 41, 2):
+        with suppress(np.linalg.LinAlgError):
+            return Trial(family, np.r_[theta[:LOG_SMOOTHING], log_smoothing], blocks)
+    raise ValueError(
+        "The distances among the rows overflow. Give X or input_weights smaller units."
+    )
 
 
 def _with_level(derivatives: Floats) -> Floats:

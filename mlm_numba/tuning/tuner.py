@@ -13,7 +13,7 @@ from mlm_numba.distances.learnt import Learnt
 from mlm_numba.regression.leaves import Tree, principal_directions
 from mlm_numba.tuning.block import Block
 from mlm_numba.tuning.points import Points
-from mlm_numba.tuning.search import Family, Trial, search
+from mlm_numba.tuning.search import LOG_SMOOTHING, Family, Trial, search
 from mlm_numba.tuning.skew import Logarithm
 from mlm_numba.tuning.terms import Differences, Terms
 
@@ -61,7 +61,7 @@ class Tuner:
         if not finely:
             return best
         if self.series is not None:  # the distance serves new series, and γ known ones too
-            kernels = replace(kernels, kept=best.theta[:-1])
+            kernels = replace(kernels, kept=best.theta[:LOG_SMOOTHING])
         is_all = len(rough) == 1 and self.series is None
         fine = rough if is_all else self._blocks(terms, self._fine_samples())
         return search(kernels, best.theta, fine, FINE_STEPS)
