@@ -499,3 +499,13 @@ def test_a_wide_table_with_gaps_is_imputed_as_well_as_by_the_full_covariance(mon
     low_rank = ((EMImputer().fit_transform(gappy) - A) ** 2).mean()
     monkeypatch.setattr("mlm_numba.missing.low_rank.NARROW", 1000)
     assert low_rank < 1.03 * ((EMImputer().fit_transform(gappy) - A) ** 2).mean()
+
+
+def test_a_level_in_another_letter_case_is_that_level():
+    def predicted(towns, query):
+        model = EMLMRegressor().fit(pd.DataFrame({"town": towns * 5}), [1, 2, 6] * 5)
+        return model.predict(pd.DataFrame({"town": [query]}))[0]
+
+    assert predicted(["Ely", "Rye", "Ayr"], " AYR") == pytest.approx(6)
+    # Where the case tells two levels apart, another spelling is a gap.
+    assert predicted(["Ely", "ely", "Ayr"], "ELY") == predicted(["Ely", "ely", "Ayr"], "Hull")

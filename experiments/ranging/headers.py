@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from mlm_numba.arrays import Floats
-from mlm_numba.datasets.cells import as_text, fold
+from mlm_numba.datasets.cells import as_text
+from mlm_numba.features.spelling import fold
 
 UNITS = {"m": 1.0, "dm": 0.1, "cm": 0.01, "mm": 0.001, "km": 1000.0, "ft": 0.3048, "in": 0.0254}
 _SPELLED = {"feet": 0.3048, "inches": 0.0254} | {

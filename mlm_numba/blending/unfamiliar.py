@@ -9,7 +9,7 @@ import numpy as np
 from mlm_numba.arrays import Floats, Ints
 from mlm_numba.distances.distance import Distance
 from mlm_numba.distances.esd import ESD
-from mlm_numba.runtime.threads import blocks
+from mlm_numba.runtime.threads import blocks, built_once
 
 N_COMPLETIONS = 16
 NEAR = 0.99  # the share of the training rows that count as near the others
@@ -55,7 +55,7 @@ class Familiar:
         deviations = (donors - donors.mean(axis=0)) / spreads
         return cls(predict, gaps, deviations, distance, references, unit, own_far)
 
-    @property
+    @built_once
     def reach(self) -> float:
         """The farthest that is still near."""
         return float(np.quantile(self.own_far, NEAR))

@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from .cells import as_text, fold, parse_number
+from mlm_numba.features.spelling import fold, level_codes
+
+from .cells import as_text, parse_number
 from .schema import Levels
 from .size import check_size
 
@@ -37,17 +39,11 @@ def to_array(table: pd.DataFrame, levels: Levels) -> np.ndarray:
 
 
 def _level_codes(column: pd.Series, levels: list[str]) -> np.ndarray:
-    exact = {level: i for i, level in enumerate(levels)}
-    # Programs respell cells (TRUE for true, 7.0 for 007), which is harmless unless two levels
-    # differ in just that way.
-    loose = {_key(level): i for i, level in enumerate(levels)}
-    if len(loose) < len(exact):
-        loose = {}
     codes, distinct = pd.factorize(column)
-    found = [exact.get(text, loose.get(_key(text), -1)) for text in map(as_text, distinct)]
-    return np.array([*found, -1])[codes]
+    return np.array([*level_codes(levels, map(as_text, distinct), _key, -1), -1], int)[codes]
 
 
 def _key(text: str) -> str | float:
+    """Programs also respell numbers, as 7.0 for 007."""
     number = parse_number(text, "")
     return fold(text) if number is None or abs(number) > 2**53 else number

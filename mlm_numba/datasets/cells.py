@@ -27,11 +27,6 @@ def tidy(text: str) -> str:
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def fold(text: str) -> str:
-    """What two spellings of one level have in common."""
-    return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
-
-
 def as_text(cell: object) -> str:
     """A cell as a text file would hold it."""
     return f"{cell:.15g}" if isinstance(cell, float) else "" if cell is None else tidy(str(cell))

@@ -5,7 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
-from .cells import as_numbers, as_text, fold
+from mlm_numba.features.spelling import fold
+
+from .cells import as_numbers, as_text
 
 MAX_LEVELS = 100
 ID_NAME = re.compile(r"(?i:(.*[\W_])?(id|uuid)|row[\W_]?names?|unnamed: 0)|.*[a-z](Id|ID)")

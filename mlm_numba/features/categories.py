@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mlm_numba.arrays import Bools, Floats
+from mlm_numba.features.spelling import fold, level_codes
 
 MAX_LEVELS = 1_000  # each becomes a feature
 FEW_LEVELS = 10
@@ -62,7 +63,7 @@ def levels_among(levels: Levels, table: np.ndarray, rows: Bools) -> Levels:
 
 
 def encode(columns: Sequence[Column], levels: Levels) -> Floats:
-    """A level that is not in `levels` is a gap."""
+    """A level that is not in `levels`, in any letter case, is a gap."""
     table = np.empty((len(columns[0].values) if columns else 0, len(columns)))
     for m, column in enumerate(columns):
         if m not in levels and column.values.dtype.kind in "fiub" and column.values.ndim == 1:
@@ -70,8 +71,7 @@ def encode(columns: Sequence[Column], levels: Levels) -> Floats:
             continue
         codes, distinct = _distinct(column)
         if m in levels:
-            code_of = {level: code for code, level in enumerate(levels[m])}
-            numbers = [code_of.get(_as_text(value), np.nan) for value in distinct]
+            numbers = level_codes(levels[m], map(_as_text, distinct), fold, np.nan)
         else:
             numbers = [_as_number(value, column) for value in distinct]
         table[:, m] = np.array([*numbers, np.nan])[codes]  # a gap's code is -1
