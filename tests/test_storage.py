@@ -64,7 +64,9 @@ def assert_answers(model, record):
     found = answers(model, pd.DataFrame(queries, columns=columns) if columns else queries)
     for name, expected in record["answers"].items():
         if np.asarray(expected).dtype.kind == "f":
-            assert_allclose(found[name], expected, rtol=1e-9, atol=1e-9, err_msg=name)
+            # Another processor rounds differently, and intervals are tuned after loading.
+            tolerance = 1e-4 if name == "predict_interval" else 1e-6
+            assert_allclose(found[name], expected, rtol=tolerance, atol=tolerance, err_msg=name)
         else:
             assert_array_equal(found[name], expected, err_msg=name)
 

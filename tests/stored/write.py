@@ -114,7 +114,8 @@ def models_since_format_2():
     wide = np.random.default_rng(3).random((17, 210))
     yield "wide, with gaps", EMLMRegressor().fit(punch(wide[:12]), Y[:12]), punch(wide[12:])
     many = np.random.default_rng(4).random((1600, 3))
-    yield "leaves", MLMRegressorCV().fit(many, np.sin(4 * many.sum(axis=1))), QUERIES
+    noisy = np.sin(4 * many.sum(axis=1)) + np.random.default_rng(5).normal(0, 0.1, 1600)
+    yield "leaves", MLMRegressorCV().fit(many, noisy), QUERIES
 
 
 def models_with_users_parts():
