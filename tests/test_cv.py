@@ -475,3 +475,13 @@ def test_the_blend_claims_no_minimum():
     assert "No solver ran" in repr(model.solve(QUERIES))
     with pytest.raises(ValueError, match="minimises nothing"):
         model.solve(QUERIES).reached(model.solve(QUERIES, "exact"))
+
+
+def test_groups_that_share_their_inputs_are_held_out_from_each_other():
+    A, subject = np.tile(X, (4, 1)), np.arange(4).repeat(40)
+    y = np.tile(Y[:, 0], 4) + np.random.default_rng(0).normal(0, 0.1, 160)
+    model = MLMRegressorCV(**FIXED).fit(A, y, groups=subject)
+    without_the_first = MLMRegressorCV(**FIXED).fit(A[40:], y[40:]).predict(X)
+    assert_allclose(model.predict_loo()[:40], without_the_first, atol=1e-8)
+    copies = MLMRegressorCV(**FIXED).fit(A, np.tile(Y[:, 0], 4), groups=subject)
+    assert np.isfinite(copies.predict_loo()).all()

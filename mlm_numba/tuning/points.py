@@ -25,10 +25,12 @@ class Points:
 
     @classmethod
     def of(cls, training: TrainingSet, groups: Ints | None) -> "Points":
-        """`groups` has a number for each row of the user's X. Repeats go with their first row."""
+        """`groups` has a number for each row of the user's X."""
         X = floats(training.X[:, np.unique(training.features.inputs)])
         Y = floats(training.Y)
         point_of = repeated_rows(X, Y) if X.size else np.zeros(len(X), np.intp)
+        if groups is not None:
+            point_of, groups = _within_groups(point_of, Y, groups[training.rows])
         rows = np.unique(point_of, return_index=True)[1]
         Y = group_means(Y, point_of, training.weights)
         weights = np.bincount(point_of, training.weights)
@@ -36,8 +38,7 @@ class Points:
         order = np.random.default_rng(0).permutation(ascending)
         weights = np.maximum(weights[order], LEAST_WEIGHT * weights.mean())
         rows, point_of = rows[order], np.argsort(order)[point_of]
-        own_groups = None if groups is None else groups[training.rows[rows]]
-        return cls(rows, Y[order], weights, own_groups, point_of)
+        return cls(rows, Y[order], weights, None if groups is None else groups[rows], point_of)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -64,6 +65,18 @@ class Points:
     @built_once
     def mean_targets(self) -> Floats:
         return seen_means(self.Y, ~np.isnan(self.Y))
+
+
+def _within_groups(point_of: Ints, Y: Floats, groups: Ints) -> tuple[Ints, Ints | None]:
+    """Equal inputs in two groups are two points, unless their targets are equal too."""
+    if point_of.max() + 1 == len(point_of):
+        return point_of, groups
+    whole_rows = np.c_[point_of, np.nan_to_num(Y, nan=np.inf)]
+    _, firsts, copy_of = np.unique(whole_rows, True, True, axis=0)
+    joined = groups[firsts[copy_of.ravel()]]
+    if np.ptp(groups) and not np.ptp(joined):  # every group is a copy of the first
+        return point_of, None
+    return np.unique(point_of * (joined.max() + 1) + joined, return_inverse=True)[1], joined
 
 
 def as_evidence(weights: Floats) -> Floats:
