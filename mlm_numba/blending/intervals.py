@@ -5,7 +5,7 @@ the distance to the nearest training row. A quantile of the errors over that siz
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from scipy.special import stdtrit
@@ -95,25 +95,26 @@ class Intervals:
         Y = training.Y[points.rows]  # a single row's, since a mean of repeats errs less
         features = training.features_of(points.rows)
         familiar = Familiar.fit(predict, plain, features, points.groups)
-        filled, _, swing = familiar.doubts(features, held_out)
+        filled, errors = familiar.filled(features), abs(Y - held_out)
+        swing = familiar.swing(features, filled, Y.shape[1])
         near = np.minimum(familiar.own_far, familiar.reach)
 
         def fit(target: int) -> Spread:
-            errors = abs(Y - held_out)[:, [target]]
-            known = np.flatnonzero(~np.isnan(errors))
-            inputs = np.c_[filled, held_out[:, target], near][known]
-            own = replace(points.select(known), Y=errors[known])
+            known = np.flatnonzero(~np.isnan(errors[:, target]))
+            inputs = np.c_[filled.means, held_out[:, target], near][known]
+            own = points.select(known).with_targets(errors[known, target, None])
             return Spread.fit(inputs, own, swing[known, target], optimism[target])
 
         spreads = map_blocks(fit, range(Y.shape[1]), training.settings.n_threads)
         return cls(familiar, spreads, np.nanvar(Y, axis=0))
 
     def half_widths(self, features: Floats, predicted: Floats, coverage: float) -> Floats:
-        filled, far, swing = self.familiar.doubts(features, predicted)
-        near = np.minimum(far, self.familiar.reach)  # the sizes' regressions know nothing beyond
+        familiar, filled = self.familiar, self.familiar.filled(features)
+        far, swing = familiar.far(filled), familiar.swing(features, filled, len(self.spreads))
+        near = np.minimum(far, familiar.reach)  # the sizes' regressions know nothing beyond
         widths = np.empty(predicted.shape)
         for target, spread in enumerate(self.spreads):
-            inputs = np.c_[filled, predicted[:, target], near]
+            inputs = np.c_[filled.means, predicted[:, target], near]
             # Two rows at the mean distance differ by twice the variance, and so may one that far.
             beyond = 2 * self.variances[target] * (far - near)
             widths[:, target] = spread.half_widths(inputs, swing[:, target], beyond, coverage)

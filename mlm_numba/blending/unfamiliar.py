@@ -1,26 +1,18 @@
 """Two reasons to doubt a prediction that show in its inputs: gaps, and distance from the data."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from mlm_numba.arrays import Floats, Ints
+from mlm_numba.distances.coordinates import Located
 from mlm_numba.distances.distance import Distance
 from mlm_numba.distances.esd import ESD
 from mlm_numba.runtime.threads import blocks, built_once
 
 N_COMPLETIONS = 16
 NEAR = 0.99  # the share of the training rows that count as near the others
-
-
-class Doubts(NamedTuple):
-    """For some rows."""
-
-    filled: Floats  # their features, with conditional means in the gaps
-    far: Floats  # from the nearest training row, where the mean distance is 1
-    swing: Floats  # (n, L), the RMS change in the prediction over what the gaps could hold
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,21 +52,35 @@ class Familiar:
         """The farthest that is still near."""
         return float(np.quantile(self.own_far, NEAR))
 
-    def doubts(self, features: Floats, predicted: Floats) -> Doubts:
-        filled, variances = self.gaps.moments(features)
-        far, swing = self._far(filled), np.zeros(predicted.shape)
+    def filled(self, features: Floats) -> Located:
+        return Located(*self.gaps.moments(features))
+
+    def far(self, filled: Located) -> Floats:
+        """From the nearest training row over any way of filling gaps; the mean distance is 1."""
+        far = self._far(filled.means)
+        for rows, completions in self._completions(filled):
+            each = self._far(completions).reshape(-1, len(rows))
+            far[rows] = np.minimum(far[rows], each.min(axis=0))
+        return far
+
+    def swing(self, features: Floats, filled: Located, n_targets: int) -> Floats:
+        """(n, L), the RMS change in the prediction over what the gaps could hold."""
+        swing = np.zeros((len(features), n_targets))
+        for rows, completions in self._completions(filled):
+            answers = self.predict(np.vstack([features[rows], completions]))
+            answers = answers.reshape(-1, len(rows), n_targets)
+            swing[rows] = np.sqrt(((answers[1:] - answers[0]) ** 2).mean(axis=0))
+        return swing
+
+    def _completions(self, filled: Located) -> Iterator[tuple[Ints, Floats]]:
+        """Blocks of the rows that have gaps, and those rows once for each way of filling them."""
+        means, variances = filled
         if variances is None:
-            return Doubts(filled, far, swing)
+            return
         incomplete = np.flatnonzero(variances.any(axis=1))
         for rows in (incomplete[some] for some in blocks(len(incomplete), 64)):
-            completions = filled[rows] + np.sqrt(variances[rows]) * self.deviations[:, None]
-            flat, shape = completions.reshape(-1, filled.shape[1]), completions.shape[:2]
-            answers = self.predict(np.vstack([features[rows], flat])).reshape(
-                -1, *swing[rows].shape
-            )
-            swing[rows] = np.sqrt(((answers[1:] - answers[0]) ** 2).mean(axis=0))
-            far[rows] = np.minimum(far[rows], self._far(flat).reshape(shape).min(axis=0))
-        return Doubts(filled, far, swing)
+            completions = means[rows] + np.sqrt(variances[rows]) * self.deviations[:, None]
+            yield rows, completions.reshape(-1, means.shape[1])
 
     def _far(self, features: Floats) -> Floats:
         D = self.distance.pairwise(self.distance.embed(features), self.references)

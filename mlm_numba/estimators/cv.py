@@ -1,7 +1,5 @@
 """The MLM for regression, on distances that it learns."""
 
-import warnings
-from collections.abc import Iterator
 from numbers import Real
 from typing import Any, Self
 
@@ -9,9 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from mlm_numba.arrays import Floats, Ints, Seed
+from mlm_numba.arrays import Floats, Seed
 from mlm_numba.blending.blend import Blend
 from mlm_numba.estimators.base import refuse_overflow
+from mlm_numba.estimators.real_targets import warn_of_a_wild_target
 from mlm_numba.estimators.regressor import MLMRegressor
 from mlm_numba.estimators.tuned import BaseTuned, checked_groups
 from mlm_numba.parts import Spec
@@ -22,13 +21,10 @@ from mlm_numba.runtime.threads import thread_count
 from mlm_numba.solving.method import Method, Starts
 from mlm_numba.solving.multilateration import Job
 from mlm_numba.solving.results import Result
-from mlm_numba.tuning.members import Tuned, tune
-from mlm_numba.tuning.plain import Given, Plain
+from mlm_numba.tuning.members import tune
+from mlm_numba.tuning.plain import Plain
 from mlm_numba.tuning.points import Points
-
-MOST_BLENDS = 3  # for the same rows; each takes the time of a fit
-MOSTLY = 0.5
-WILD = 30  # times the range of all the other rows' values
+from mlm_numba.tuning.targets_apart import tuned_parts
 
 
 class MLMRegressorCV(MLMRegressor, BaseTuned):
@@ -107,10 +103,10 @@ class MLMRegressorCV(MLMRegressor, BaseTuned):
             training = self._prepare(table, y, 0.0, sample_weight).with_own_table()
             numbers = checked_groups(groups, len(table), training.rows)
             count_references(training.settings, *training.Y.shape)  # refuse before tuning
-            _warn_of_a_wild_target(training)
+            warn_of_a_wild_target(training)
             self._blends, self.target_smoothing_ = [], np.empty(len(training.targets))
             plains: dict[TrainingSet, Plain] = {}
-            for part, points, tuned in _tuned_parts(training, numbers, given):
+            for part, points, tuned in tuned_parts(training, numbers, given):
                 self._blends.append(Blend.fit(part, points, tuned, real=True))
                 self.target_smoothing_[part.targets] = tuned.plain.member.smoothing
                 plains[part] = tuned.plain
@@ -182,42 +178,3 @@ class MLMRegressorCV(MLMRegressor, BaseTuned):
         for blend in self._blends:
             y[:, blend.targets] = blend.predict(X, thread_count(self.n_jobs))
         return self._in_user_units(Result.unsolved(y, "blend"))
-
-
-def _warn_of_a_wild_target(training: TrainingSet) -> None:
-    """It may be real, so it stays. But a model of the mean spreads it over every prediction."""
-    for target, y in enumerate(training.Y.T):
-        if len(seen := np.sort(y[~np.isnan(y)])) < 20:
-            continue
-        for value, others in (seen[0], seen[1:]), (seen[-1], seen[:-1]):
-            if 0 < WILD * np.ptp(others) < abs(value - np.median(others)):
-                row = training.rows[np.argmax(y == value)]
-                which = f"Target {target}" if len(training.targets) > 1 else "y"
-                warnings.warn(
-                    f"{which} in row {row} lies far from all its other values, and will shift "
-                    "every prediction. If it is wrong, mark it as NaN.",
-                    stacklevel=3,
-                )
-
-
-def _tuned_parts(
-    training: TrainingSet, groups: Ints | None, given: Given
-) -> Iterator[tuple[TrainingSet, Points, Tuned]]:
-    """A later part overrides an earlier one's targets."""
-    for part in training.split_by_gaps():
-        yield from _with_targets_apart(part, groups, given, MOST_BLENDS)
-
-
-def _with_targets_apart(
-    training: TrainingSet, groups: Ints | None, given: Given, n_blends: int
-) -> Iterator[tuple[TrainingSet, Points, Tuned]]:
-    """All targets; then those that its smoothing would blur, and those that a leaf mostly lacks."""
-    points = Points.of(training, groups)
-    tuned = tune(training, points, given, real=True)
-    yield training, points, tuned
-    if n_blends > 1 and 0 < len(blurred := tuned.plain.blurred) < len(training.targets):
-        yield from _with_targets_apart(training.of_targets(blurred), groups, given, n_blends - 1)
-    for gaps in training.gaps:
-        missing_by_leaf = np.isnan(points.Y[tuned.tree.leaves, gaps.columns[0]]).mean(axis=1)
-        if missing_by_leaf.max() > MOSTLY:
-            yield from _with_targets_apart(training.on_own_rows(gaps), groups, given, 1)

@@ -16,6 +16,8 @@ from mlm_numba.estimators.tables import is_plain, masked_as_nan, real_numbers
 from mlm_numba.features.scaling import Scaling, check_magnitude, column_ranges
 from mlm_numba.regression.training_set import TrainingSet
 
+WILD = 30  # times the range of all the other rows' values
+
 
 def _targets(y: Any) -> np.ndarray:
     if type(y) is np.ndarray and is_plain(y[:, None] if y.ndim == 1 else y):
@@ -85,3 +87,19 @@ class BaseRegressor(MultiOutputMixin, RegressorMixin, BaseMLM):
             if seen.any()
         ]
         return float(np.mean(scores))
+
+
+def warn_of_a_wild_target(training: TrainingSet) -> None:
+    """It may be real, so it stays. But a model of the mean spreads it over every prediction."""
+    for target, y in enumerate(training.Y.T):
+        if len(seen := np.sort(y[~np.isnan(y)])) < 20:
+            continue
+        for value, others in (seen[0], seen[1:]), (seen[-1], seen[:-1]):
+            if 0 < WILD * np.ptp(others) < abs(value - np.median(others)):
+                row = training.rows[np.argmax(y == value)]
+                which = f"Target {target}" if len(training.targets) > 1 else "y"
+                warnings.warn(
+                    f"{which} in row {row} lies far from all its other values, and will shift "
+                    "every prediction. If it is wrong, mark it as NaN.",
+                    stacklevel=3,
+                )

@@ -59,8 +59,7 @@ def tune(
     If a value is given, or the distance is a user's own, the plain member is the only one.
     """
     features = training.features_of
-    if not points.can_hold_out:  # a target that only one group has
-        points = replace(points, groups=None)
+    points = points.without_a_lone_group()  # for a target that only one group has
     tuner = Tuner(features, points.normalised(), Tree.single(np.arange(len(points))))
     router, shares = None, np.ones((1, len(points)))
     if not len(training.features) or len(points) < 3:
@@ -116,8 +115,6 @@ def _for_rare_classes(tuner: Tuner, ranked: Coordinates, points: Points, rare: I
     own = np.flatnonzero(is_on)[:FINE_ROWS]
     others = np.flatnonzero(~is_on)[: max(len(own), ROUGH_ROWS - len(own))]
     sample = points.select(np.random.default_rng(0).permutation(np.r_[own, others]))
-    sample = replace(
-        sample, Y=sample.Y[:, rare], groups=sample.groups if sample.can_hold_out else None
-    )
+    sample = sample.with_targets(sample.Y[:, rare]).without_a_lone_group()
     tuner = Tuner(tuner.features, sample.normalised(), Tree.single(np.arange(len(sample))))
     return tuner.learn(ranked, squares=True)

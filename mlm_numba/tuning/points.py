@@ -47,6 +47,10 @@ class Points:
     def can_hold_out(self) -> bool:
         return len(self) > 1 and (self.groups is None or bool(np.ptp(self.groups)))
 
+    def without_a_lone_group(self) -> "Points":
+        """Points that are all in one group can still be held out one by one."""
+        return self if self.can_hold_out else replace(self, groups=None)
+
     def with_targets(self, Y: Floats) -> "Points":
         return replace(self, Y=Y)
 
